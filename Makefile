@@ -1,0 +1,30 @@
+PYTHON ?= python3
+TORCH ?= 2.13.0
+BIN := tools/venv/bin
+
+.PHONY: install demo test test-all lint
+
+install: tools/venv/.installed
+
+tools/venv/.installed: pyproject.toml setup.py
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=/path/to/python3.11")'
+	$(PYTHON) -m venv tools/venv
+	$(BIN)/pip install --quiet torch==$(TORCH)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: install
+	egs/demo/asr1/run.sh
+
+test: install
+	$(BIN)/pytest -m 'not slow'
+
+test-all: test
+	$(BIN)/pytest -m slow
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	git ls-files -z '*.sh' .ci/run | xargs -0 $(BIN)/shellcheck --external-sources

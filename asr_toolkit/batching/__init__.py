@@ -1,0 +1,1 @@
+"""From manifests to padded batches: the index, the batch plan, augmentation, prefetch."""

@@ -1,0 +1,58 @@
+"""`asrtk`: each command is a thin module with `main(argv)`, imported only when it is called."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from asr_toolkit import __version__
+from asr_toolkit.errors import UserError, did_you_mean
+
+COMMANDS = {
+    "new-recipe": "make a runnable recipe in any folder",
+    "data": "import, check and edit Kaldi data directories",
+    "features": "compute filterbank features",
+    "cmvn": "gather the mean and variance of features",
+    "units": "build a dictionary of characters, words or subwords",
+    "manifest": "join features and transcripts into data.json",
+    "train": "train a model",
+    "recog": "decode a manifest",
+    "score": "compute error rates",
+    "pack": "join a model and its search settings into one file",
+    "doctor": "check that this machine can train",
+    "recipe": "the steps that a recipe's run.sh calls",
+}
+
+
+def _usage() -> str:
+    rows = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
+    return f"usage: asrtk COMMAND ...\n\n{rows}\n\n`asrtk COMMAND --help` lists a command's options."
+
+
+def _run(argv: Sequence[str]) -> int:
+    if not argv or argv[0] in ("-h", "--help"):
+        print(_usage())
+        return 0 if argv else 2
+    command, *rest = argv
+    if command == "--version":
+        print(__version__)
+        return 0
+    if command not in COMMANDS:
+        nearest = did_you_mean(command, COMMANDS)
+        raise UserError(f"unknown command {command}.{nearest} See `asrtk --help`.")
+    return import_module(f"{__name__}.{command.replace('-', '_')}").main(rest) or 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("asr_toolkit").setLevel(logging.INFO)
+    try:
+        return _run(sys.argv[1:] if argv is None else argv)
+    except UserError as error:
+        print(f"asrtk: error: {error}", file=sys.stderr)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        print(f"asrtk: error: {where}{error.strerror or error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    return 1

@@ -1,0 +1,1 @@
+"""Corpora on disk: Kaldi data directories, importers, audio."""

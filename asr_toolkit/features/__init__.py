@@ -1,0 +1,1 @@
+"""Filterbank features, their statistics and their stores."""

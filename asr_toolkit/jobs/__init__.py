@@ -1,0 +1,1 @@
+"""Running commands on this machine or on a cluster queue."""

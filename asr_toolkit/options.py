@@ -1,0 +1,165 @@
+"""Flags, YAML keys and help, all derived from settings dataclasses."""
+
+import argparse
+import dataclasses
+import math
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar, get_args, get_type_hints
+
+import configargparse
+
+from asr_toolkit.errors import UserError, did_you_mean
+from asr_toolkit.files import read_text
+
+Value = TypeVar("Value")
+Settings = TypeVar("Settings")
+
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def setting(
+    default: Value,
+    help: str,
+    *,
+    choices: Sequence[Any] | None = None,
+    aliases: Sequence[str] = (),
+    minimum: float = -math.inf,
+    maximum: float = math.inf,
+) -> Value:
+    """Declare a field of a frozen dataclass as a setting that users can give."""
+    metadata = {"help": help, "choices": choices, "aliases": aliases, "range": (minimum, maximum)}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def flag(name: str) -> str:
+    """How a setting's name is written on a command line."""
+    return "--" + name.replace("_", "-")
+
+
+def settings_from(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
+    """Build `kind` from those of `values` that are its fields."""
+    names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: value for name, value in values.items() if name in names})
+
+
+def hyphenated(argument: str) -> str:
+    """`--train_set=a_b` as `--train-set=a_b`: in a flag's name, hyphens equal underscores."""
+    name, equals, value = argument.partition("=")
+    return name.replace("_", "-") + equals + value if name.startswith("--") else argument
+
+
+def boolean(text: str) -> bool:
+    if text.lower() not in _TRUTH:
+        raise argparse.ArgumentTypeError(f"expected true or false, not {text!r}")
+    return _TRUTH[text.lower()]
+
+
+def read_yaml(path: Path) -> Any:
+    """A YAML file with every scalar left as text: YAML's own rules read 1_2_2 as 122."""
+    import yaml  # here, so that commands without a config file start sooner
+
+    try:
+        return yaml.load(read_text(path), Loader=yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise UserError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def _number(kind: type, minimum: float, maximum: float) -> Callable[[str], Any]:
+    def convert(text: str) -> Any:
+        try:
+            value = kind(text)
+        except ValueError:
+            expected = "a whole number" if kind is int else "a number"
+            raise argparse.ArgumentTypeError(f"expected {expected}, not {text!r}") from None
+        if not (math.isfinite(value) and minimum <= value <= maximum):
+            bounds = f"at least {minimum}" if maximum == math.inf else f"{minimum} to {maximum}"
+            raise argparse.ArgumentTypeError(f"must be {bounds}, not {text}")
+        return value
+
+    return convert
+
+
+class Parser(configargparse.ArgumentParser):
+    """The argument parser of every command. A mistake becomes a short `UserError`."""
+
+    def __init__(self, prog: str, description: str | None = None, **kwargs: Any) -> None:
+        super().__init__(
+            prog=prog,
+            description=description,
+            allow_abbrev=False,
+            add_config_file_help=False,
+            config_file_open_func=lambda path: Path(path).open(),  # noqa: SIM115
+            **kwargs,
+        )
+        self._config_file_parser = _FlatYaml(self)
+
+    def add_config(self) -> None:
+        """Take settings from up to three flat YAML files. Later ones win, and flags win over all."""
+        self.add_argument("--config", is_config_file=True, metavar="YAML", help="a settings file")
+        for name in ("--config2", "--config3"):
+            self.add_argument(name, is_config_file=True, metavar="YAML", help="overrides the last")
+
+    def add_settings(self, kind: type) -> None:
+        """Add a flag for each field of a settings dataclass."""
+        group = self.add_argument_group((kind.__doc__ or "").partition("\n")[0].rstrip("."))
+        hints = get_type_hints(kind)
+        for field in dataclasses.fields(kind):
+            value_type = (get_args(hints[field.name]) or (hints[field.name],))[0]  # X of X | None
+            details: dict[str, Any] = {"type": value_type, "choices": field.metadata["choices"]}
+            if value_type is bool:
+                details.update(type=boolean, nargs="?", const=True)
+            elif value_type in (int, float):
+                details.update(type=_number(value_type, *field.metadata["range"]))
+            if details["choices"] is None:
+                details["metavar"] = value_type.__name__.upper()
+            default = "" if field.default in (None, "") else f" (default: {field.default})"
+            group.add_argument(
+                *map(flag, (field.name, *field.metadata["aliases"])),
+                dest=field.name,
+                default=field.default,
+                help=(field.metadata["help"] + default).replace("%", "%%"),
+                **details,
+            )
+
+    def flags(self) -> dict[str, str]:
+        """Each long flag, aliases too, with the name of the value that it sets."""
+        actions = self._option_string_actions
+        return {name: action.dest for name, action in actions.items() if name.startswith("--")}
+
+    def parse(self, argv: Sequence[str]) -> argparse.Namespace:
+        arguments, unknown = self.parse_known_args([hyphenated(word) for word in argv])
+        if unknown:
+            name = unknown[0].partition("=")[0]
+            what = "unknown option" if name.startswith("-") else "unexpected argument"
+            self.error(f"{what} {name}.{did_you_mean(name, self.flags())}")
+        return arguments
+
+    def error(self, message: str) -> NoReturn:
+        end = "" if message.endswith((".", "?")) else "."
+        raise UserError(f"{message}{end} See `{self.prog} --help`.")
+
+
+class _FlatYaml(configargparse.ConfigFileParser):
+    """Reads `key: value` files, and names the file when a key is wrong."""
+
+    def __init__(self, parser: Parser) -> None:
+        self.parser = parser
+
+    def parse(self, stream: Any) -> OrderedDict[str, str]:
+        path, known = Path(stream.name), self.parser.flags()
+        content = read_yaml(path) or {}
+        if not isinstance(content, dict):
+            raise UserError(f"{path}: expected one `name: value` a line.")
+        values = OrderedDict()
+        for key, value in content.items():
+            name = flag(key)
+            if name not in known:
+                nearest = did_you_mean(name[2:], (known_flag[2:] for known_flag in known))
+                raise UserError(f"{path}: unknown setting {key}.{nearest}")
+            if not isinstance(value, str):
+                raise UserError(f"{path}: {key} takes one value, not a list or a table.")
+            if value not in ("", "null", "~"):
+                values[name[2:]] = value
+        return values

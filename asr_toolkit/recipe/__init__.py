@@ -1,0 +1,1 @@
+"""What a recipe's shell asks of Python: options, paths, stage fingerprints, new recipes."""

@@ -1,0 +1,1 @@
+"""Finding the best token sequences: beam search, CTC search, rescoring."""
