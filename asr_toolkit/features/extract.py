@@ -1,0 +1,172 @@
+"""Computing a data directory's features in parts, and joining the parts into one dump."""
+
+import heapq
+import logging
+import math
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from asr_toolkit.corpus.audio import AudioError, by_recording, iter_audio
+from asr_toolkit.corpus.datadir import Utterance, read_table
+from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.features import dump
+from asr_toolkit.features.cmvn import empty_stats, stats_of
+from asr_toolkit.features.fbank import fbank
+from asr_toolkit.features.settings import FeatureSettings, StoreSettings
+from asr_toolkit.features.stores import SUFFIXES, open_store
+from asr_toolkit.files import write_json
+from asr_toolkit.text.tables import write_table
+
+logger = logging.getLogger(__name__)
+
+# More unreadable clips than both of these point to a fault of the corpus, not of a few clips.
+_TOLERATED_CLIPS = 3
+_TOLERATED_SHARE = 0.1
+_LISTED_FAULTS = 100
+
+
+def read_durations(datadir: Path) -> dict[str, float]:
+    """The seconds in Kaldi's optional `utt2dur`. It only guides the split, so faults pass."""
+    table = read_table(datadir / "utt2dur") if (datadir / "utt2dur").exists() else {}
+    return {name: float(text) for name, text in table.items() if re.fullmatch(r"\d+\.?\d*", text)}
+
+
+def split_work(
+    utterances: Sequence[Utterance], count: int, durations: Mapping[str, float]
+) -> list[list[Utterance]]:
+    """`count` parts with like amounts of audio, some perhaps empty. No recording is in two."""
+    seconds = {
+        each.id: (each.end - each.start) / each.speed if each.end else durations[each.id]
+        for each in utterances
+        if each.end or each.id in durations
+    }
+    typical = math.fsum(seconds.values()) / len(seconds) if seconds else 1.0
+    groups = [
+        (math.fsum(seconds.get(each.id, typical) for each in group), group)
+        for group in by_recording(utterances).values()
+    ]
+    parts: list[list[Utterance]] = [[] for _ in range(count)]
+    loads = [(0.0, index) for index in range(count)]  # a heap, with the lightest part first
+    for work, group in sorted(groups, key=lambda weighed: -weighed[0]):
+        load, index = loads[0]
+        parts[index] += group
+        heapq.heapreplace(loads, (load + work, index))
+    return parts
+
+
+def extract_part(
+    utterances: Sequence[Utterance],
+    outdir: Path,
+    part: tuple[int, int],
+    features: FeatureSettings,
+    store: StoreSettings,
+    skip_unreadable: bool = False,
+) -> None:
+    """Store the features of `utterances` as part K of N, with a record for `merge_parts`."""
+    number, count = part
+    record_path = _part_record(outdir, number)
+    store_path = record_path.with_suffix(SUFFIXES[store.filetype])
+    stats = empty_stats(features.n_mels)
+    rows, unreadable = [], {}
+    with open_store(store_path, store) as write:
+        for utterance, samples in iter_audio(utterances, features.sample_rate):
+            if isinstance(samples, AudioError):
+                cause = str(samples).removeprefix(f"{utterance.id}: ")
+                unreadable[utterance.id] = " ".join(cause.split())
+                continue
+            matrix = fbank(samples, features)
+            stats += stats_of(matrix)
+            rows.append((utterance.id, write(utterance.id, matrix), len(matrix)))
+        if unreadable and not skip_unreadable:
+            advice = "Mend them, or give --skip-unreadable to leave them out of a training set."
+            raise _unreadable_error(unreadable, len(utterances), advice)
+        # What pointed into the file that is about to be replaced must not outlive it.
+        for stale in (outdir / dump.INDEX, outdir / dump.RECORD, record_path):
+            stale.unlink(missing_ok=True)
+    results = {"parts": count, "stats": stats.tolist(), "unreadable": unreadable, "rows": rows}
+    write_json(record_path, dump.new_record(features, store) | results)
+
+
+def merge_parts(utterances: Sequence[Utterance], outdir: Path, count: int) -> None:
+    """Index the `count` parts in `outdir`, which together must cover `utterances`."""
+    parts = _read_parts(outdir, count)
+    features, store = FeatureSettings(**parts[0]["features"]), StoreSettings(**parts[0]["store"])
+    store_paths = [
+        _part_record(outdir.resolve(), number).with_suffix(SUFFIXES[store.filetype])
+        for number in range(1, count + 1)
+    ]
+    rows = sorted(
+        (name, f"{path}:{position}", frames)
+        for path, part in zip(store_paths, parts, strict=True)
+        for name, position, frames in part["rows"]
+    )
+    unreadable = {name: cause for part in parts for name, cause in part["unreadable"].items()}
+    if sorted([*(row[0] for row in rows), *unreadable]) != sorted(each.id for each in utterances):
+        raise UserError(
+            f"the parts in {outdir} don't hold the data directory's utterances, so it changed "
+            "after some of them were made. Run every part again."
+        )
+    if not rows or len(unreadable) > max(_TOLERATED_CLIPS, _TOLERATED_SHARE * len(utterances)):
+        advice = "That is too many to leave out. Mend or remove them, and run every part again."
+        raise _unreadable_error(unreadable, len(utterances), advice)
+
+    if unreadable:
+        write_table(outdir / dump.UNREADABLE, sorted(unreadable.items()))
+        logger.warning(
+            f"Left out as unreadable: {some_of(sorted(unreadable))}. "
+            f"The causes are in {outdir / dump.UNREADABLE}."
+        )
+    else:
+        (outdir / dump.UNREADABLE).unlink(missing_ok=True)
+    stats = np.sum([part["stats"] for part in parts], axis=0)
+    results = {"utterances": len(rows), "stats": stats.tolist()}
+    write_json(outdir / dump.RECORD, dump.new_record(features, store) | results)
+    write_table(outdir / dump.FRAME_COUNTS, ((name, frames) for name, _, frames in rows))
+    write_table(outdir / dump.INDEX, ((name, location) for name, location, _ in rows))
+    _remove_older_parts(outdir, count)
+
+    if too_short := [name for name, _, frames in rows if not frames]:
+        logger.warning(f"Shorter than one window, so with no frames: {some_of(too_short)}.")
+    logger.info(f"{outdir / dump.INDEX}: {len(rows)} utterances, {stats[0, -1]:.0f} frames.")
+
+
+def _part_record(outdir: Path, number: int) -> Path:
+    return outdir / f"feats.{number}.json"
+
+
+def _read_parts(outdir: Path, count: int) -> list[dict[str, Any]]:
+    paths = [_part_record(outdir, number) for number in range(1, count + 1)]
+    if missing := [f"{n}/{count}" for n, path in enumerate(paths, start=1) if not path.exists()]:
+        raise UserError(f"{outdir} lacks some parts. First run --part {some_of(missing)}.")
+    parts = [dump.read_record(path) for path in paths]
+    for path, part in zip(paths, parts, strict=True):
+        if part["parts"] != count:
+            raise UserError(
+                f"{path} is one of {part['parts']} parts, not of {count}. "
+                "Give --part and --merge the same number."
+            )
+        if (part["features"], part["store"]) != (parts[0]["features"], parts[0]["store"]):
+            raise UserError(
+                f"{path} and {paths[0]} were made with different settings. Run every part again."
+            )
+    return parts
+
+
+def _remove_older_parts(outdir: Path, count: int) -> None:
+    """Delete the parts of an earlier run that had more. Other programs' arks have no record."""
+    while (record := _part_record(outdir, count := count + 1)).exists():
+        for suffix in (*SUFFIXES.values(), record.suffix):
+            record.with_suffix(suffix).unlink(missing_ok=True)
+
+
+def _unreadable_error(unreadable: Mapping[str, str], total: int, advice: str) -> UserError:
+    lines = [f"  {name}: {cause}" for name, cause in sorted(unreadable.items())[:_LISTED_FAULTS]]
+    if len(unreadable) > _LISTED_FAULTS:
+        lines.append(f"  and {len(unreadable) - _LISTED_FAULTS} more: see `asrtk data check`.")
+    return UserError(
+        "\n".join([f"{len(unreadable)} of {total} clips can't be read:", *lines, advice])
+    )
