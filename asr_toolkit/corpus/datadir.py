@@ -1,0 +1,170 @@
+"""Kaldi data directories. Files are joined by key, so their order never matters."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from asr_toolkit.corpus.faults import Fault, refuse
+from asr_toolkit.corpus.tables import Table, clean_key, read_table, scan_table, write_table
+from asr_toolkit.corpus.utterance import Utterance, checked_span
+from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.text.normalize import split_words
+
+__all__ = ["Utterance", "read_data_dir", "read_table", "scan_data_dir", "write_data_dir"]
+
+_JOINED_FILES = ("wav.scp", "segments", "text", "utt2spk", "utt2speed")
+FILES = (*_JOINED_FILES, "spk2utt")
+
+
+@dataclass
+class Scan:
+    """What a directory holds: its sound utterances, and what is wrong with the rest."""
+
+    utterances: list[Utterance] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    tables: dict[str, Table] = field(default_factory=dict)
+    all_files_read: bool = True
+
+
+def read_data_dir(path: Path) -> list[Utterance]:
+    """A directory's utterances, sorted by id. All of its faults are raised together."""
+    scan = scan_data_dir(path)
+    advice = f"`asrtk data check {path}` lists every fault; `asrtk data fix` drops what is faulty."
+    refuse(scan.faults, advice)
+    return scan.utterances
+
+
+def scan_data_dir(path: Path) -> Scan:
+    """Read a directory's tables, without opening the audio and without stopping at a fault."""
+    if not (path / "wav.scp").is_file():
+        raise UserError(
+            f"{path} is not a data directory: there is no {path / 'wav.scp'}. "
+            "Make one with a recipe's stage 0, or with `asrtk data import`."
+        )
+    scan = Scan()
+    for name in _JOINED_FILES:
+        try:
+            if (path / name).exists():
+                scan.tables[name] = scan_table(path / name, scan.faults)
+        except UserError as error:
+            where, _, message = str(error).rpartition(": ")
+            scan.faults.append(Fault(where, message))
+            scan.all_files_read = False
+    for name in ("wav.scp", "segments"):
+        if (path / name).exists() and name not in scan.tables:
+            return scan
+    # wav.scp is keyed by recording when there are segments.
+    skipped = "wav.scp" if "segments" in scan.tables else None
+    joined = [table for name, table in scan.tables.items() if name != skipped]
+    for key in sorted({key for table in joined for key in table.values}):
+        if utterance := _join(key, joined, scan):
+            scan.utterances.append(utterance)
+    if not scan.utterances and not scan.faults:
+        scan.faults.append(Fault(str(path / "wav.scp"), "there are no utterances."))
+    return scan
+
+
+def _join(key: str, joined: list[Table], scan: Scan) -> Utterance | None:
+    """The utterance `key`, or None with its faults added to `scan`."""
+    found_before = len(scan.faults)
+    having = [table for table in joined if key in table.values]
+    if len(having) < len(joined):
+        lacking = " or ".join(table.path.name for table in joined if key not in table.values)
+        scan.faults.append(Fault(having[0].where(key), f"{key} has no line in {lacking}."))
+    fields: dict = {"text": None}
+    for table in having:
+        try:
+            fields.update(_parse(table.path.name, table.values[key], scan.tables["wav.scp"]))
+        except ValueError as error:
+            scan.faults.append(Fault(table.where(key), f"{key}: {error}."))
+    if len(scan.faults) > found_before or any(key in table.ambiguous for table in having):
+        return None
+    if fields.get("recording") in scan.tables["wav.scp"].ambiguous:
+        return None
+    return Utterance(key, **{"speaker": key, **fields})
+
+
+def _parse(name: str, value: str, recordings: Table) -> dict:
+    """The fields of `Utterance` that one line of the file `name` gives."""
+    if name == "text":
+        return {"text": " ".join(split_words(value))}
+    if name == "wav.scp":
+        if not value:
+            raise ValueError("expected an audio file or a command after the id")
+        return {"audio": value}
+    if name == "utt2spk":
+        if len(value.split()) != 1:
+            raise ValueError(f"expected one speaker id with no spaces, not {value!r}")
+        return {"speaker": clean_key(value)}
+    if name == "utt2speed":
+        if not 0.1 <= (speed := _number(value)) <= 10:
+            raise ValueError(f"expected a speed from 0.1 to 10, not {value}")
+        return {"speed": speed}
+    if len(parts := value.split()) != 3:
+        raise ValueError(f"expected a recording, a start and an end, not {value!r}")
+    start, end = checked_span(_number(parts[1]), _number(parts[2]))
+    if not (audio := recordings.values.get(recording := clean_key(parts[0]))):
+        raise ValueError(f"its recording {recording} has no audio in wav.scp")
+    return {"audio": audio, "recording": recording, "start": start, "end": end}
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"expected a number such as 1.25, not {text!r}") from None
+
+
+def write_data_dir(path: Path, utterances: Iterable[Utterance]) -> None:
+    """Write a directory as Kaldi expects it, and remove the tables that no longer apply."""
+    tables = _tables_of(sorted(utterances, key=lambda utterance: utterance.id))
+    # wav.scp goes first and comes back last, so a mix of old and new files is never read.
+    (path / "wav.scp").unlink(missing_ok=True)
+    for name in reversed(FILES):
+        if name in tables:
+            write_table(path / name, tables[name].items())
+        else:
+            (path / name).unlink(missing_ok=True)
+
+
+def _tables_of(utterances: list[Utterance]) -> dict[str, dict[str, str]]:
+    _require_writable(utterances)
+    tables = {"utt2spk": {each.id: each.speaker or each.id for each in utterances}}
+    by_speaker = defaultdict(list)
+    for key, speaker in tables["utt2spk"].items():
+        by_speaker[speaker].append(key)
+    tables["spk2utt"] = {speaker: " ".join(keys) for speaker, keys in by_speaker.items()}
+    recordings = tables["wav.scp"] = {}
+    for each in utterances:
+        if recordings.setdefault(recording := each.recording or each.id, each.audio) != each.audio:
+            raise UserError(
+                f"the recording {recording} is both {recordings[recording]} and {each.audio}. "
+                "Give each its own name."
+            )
+    if any(each.text is not None for each in utterances):
+        tables["text"] = {each.id: " ".join(split_words(each.text or "")) for each in utterances}
+    if any(each.is_segment for each in utterances):
+        tables["segments"] = {
+            each.id: f"{each.recording or each.id} {each.start} {each.end or -1}"
+            for each in utterances
+        }
+    if any(each.speed != 1 for each in utterances):
+        tables["utt2speed"] = {each.id: str(each.speed) for each in utterances}
+    return tables
+
+
+def _require_writable(utterances: list[Utterance]) -> None:
+    """Refuse what would be read back as something else."""
+    counts = Counter(each.id for each in utterances)
+    if repeated := [key for key, count in counts.items() if count > 1]:
+        raise UserError(f"utterance ids must be unique, but these repeat: {some_of(repeated)}.")
+    untranscribed = [each.id for each in utterances if each.text is None]
+    if 0 < len(untranscribed) < len(utterances):
+        raise UserError(f"some utterances have a transcript, but not {some_of(untranscribed)}.")
+    for each in utterances:
+        for name in (each.id, each.speaker or each.id, each.recording or each.id):
+            if name.split() != [name]:
+                raise UserError(f"the id {name!r} is empty or holds a space. Use _ instead.")
+        if "\n" in each.audio or "\r" in each.audio:
+            raise UserError(f"{each.id}: the path {each.audio!r} holds a line break. Rename it.")

@@ -1,0 +1,157 @@
+"""Decoding one recording from front to back, holding only the part that is asked for."""
+
+import os
+import shlex
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import soundfile
+
+from asr_toolkit.corpus.commands import CommandError, is_command, run_command
+from asr_toolkit.errors import UserError
+
+# How far a segment may end after its recording and still be clipped; Kaldi's default.
+MAX_OVERSHOOT = 0.5
+_BLOCK = 1 << 16
+_MIN_RATE, _MAX_RATE = 1_000, 768_000
+# Lossy codecs and float files overshoot 1 a little. Far more means another scale.
+_MAX_PEAK = 16.0
+_UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's, for FLAC that was written to a pipe
+
+
+class AudioError(UserError):
+    """Audio that can't be read. The message names its source."""
+
+
+class _Decoder(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        # Otherwise soundfile seeks after every read, which restarts an MP3 decoder mid-stream.
+        return False
+
+
+class Recording:
+    """Mono samples at the file's own rate. Ask for spans in the order of their starts."""
+
+    def __init__(self, source: str, decoder: soundfile.SoundFile) -> None:
+        self.source = source
+        self.rate: int = decoder.samplerate
+        self._decoder = decoder
+        self._held = np.empty(0, np.float32)  # the samples just before `_position`
+        self._position = 0
+        self._damage = ""
+        # Lossy decoders give slightly different samples after a seek, so those read on instead.
+        lossless = decoder.subtype.startswith(("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW"))
+        self._can_seek = lossless and decoder.frames != _UNKNOWN_LENGTH
+
+    def span(self, start: float = 0.0, end: float | None = None) -> np.ndarray:
+        """The samples from `start` to `end` seconds."""
+        if start < 0 or (end is not None and end <= start):
+            raise AudioError(f"{self.source}: a segment can't run from {start} s to {end} s.")
+        if self._damage:
+            raise AudioError(f"{self.source}: {self._damage}.")
+        first = round(start * self.rate)
+        last = _UNKNOWN_LENGTH if end is None else round(end * self.rate)
+        self._skip_to(first)
+        kept = max(0, self._position - first)
+        self._held = np.concatenate([self._held[len(self._held) - kept :], *self._blocks(last)])
+        if self._position < last:
+            self.require_span(start, end, self._position / self.rate)
+        return self._held[: last - first]
+
+    def require_span(self, start: float, end: float | None, seconds: float) -> None:
+        """Refuse a segment that lies outside a recording of this many seconds."""
+        if start and start >= seconds:
+            fault = f"starts at {start:g} s"
+        elif end is not None and end > seconds + MAX_OVERSHOOT:
+            fault = f"ends at {end:g} s"
+        else:
+            return
+        raise AudioError(
+            f"{self.source}: the segment {fault}, but the audio is {seconds:.3f} s long. "
+            "Correct its times."
+        )
+
+    def seconds(self, decode: bool) -> float:
+        """The length, found by decoding everything or else from the header."""
+        if not decode and self._decoder.frames != _UNKNOWN_LENGTH:
+            if not self._can_seek:
+                return self._decoder.frames / self.rate
+            self._skip_to(self._decoder.frames - 1)  # fails if the file was cut short
+        for _ in self._blocks(_UNKNOWN_LENGTH):
+            pass
+        return self._position / self.rate
+
+    def _skip_to(self, frame: int) -> None:
+        if self._can_seek and self._position < (near := min(frame, self._decoder.frames - 1)):
+            with self._decoding():
+                self._position = self._decoder.seek(near)
+        for _ in self._blocks(frame):
+            pass
+
+    def _blocks(self, until: int) -> Iterator[np.ndarray]:
+        while self._position < until:
+            with self._decoding():
+                block = self._decoder.read(min(_BLOCK, until - self._position), dtype="float32")
+                if not (peak := np.abs(block).max(initial=0)) <= _MAX_PEAK:
+                    self._damage = f"it has a sample of {peak:g}; float audio must lie in -1 to 1"
+            if not len(block):
+                return
+            self._position += len(block)
+            yield block if block.ndim == 1 else block.mean(axis=1)
+
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
+        """Damage is final, since the decoder's place in the file is unknown after it."""
+        try:
+            yield
+        except soundfile.LibsndfileError as error:
+            self._damage = self._damage or f"damaged or cut short ({error.error_string.strip('.')})"
+        if self._damage:
+            raise AudioError(f"{self.source}: {self._damage}.")
+
+
+@contextmanager
+def open_recording(source: str) -> Iterator[Recording]:
+    """Open a wav.scp value. A command's output waits in a temporary file, not in memory."""
+    with ExitStack() as stack:
+        file: IO[bytes]
+        if is_command(source):
+            file = stack.enter_context(tempfile.TemporaryFile())
+            try:
+                run_command(source, file)
+            except CommandError as error:
+                raise AudioError(f"`{source}`: {error}") from None
+        elif not os.path.isfile(source):  # noqa: PTH113 (Path.is_file raises on overlong names)
+            raise AudioError(f"{source}: no such audio file.")
+        try:
+            if not is_command(source):
+                file = stack.enter_context(Path(source).open("rb"))
+            # libsndfile closes the descriptor when it fails, so it gets one of its own.
+            decoder = stack.enter_context(_Decoder(os.dup(file.fileno())))
+        except OSError as error:
+            raise AudioError(f"{source}: {error.strerror}.") from None
+        except soundfile.LibsndfileError as error:
+            head = os.pread(file.fileno(), 1024, 0)
+            raise AudioError(f"{source}: {_why_unreadable(source, head, error)}") from None
+        if not _MIN_RATE <= decoder.samplerate <= _MAX_RATE:
+            raise AudioError(f"{source}: its header gives a rate of {decoder.samplerate} Hz.")
+        yield Recording(source, decoder)
+
+
+def _why_unreadable(source: str, head: bytes, error: soundfile.LibsndfileError) -> str:
+    path = "FILE" if is_command(source) else shlex.quote(source)
+    if not head:
+        return "the file is empty."
+    if head.startswith(b"NIST_1A") and b"shorten" in head:
+        return (
+            "this SPHERE file is compressed with shorten. Install sph2pipe, and give its audio "
+            f"in wav.scp as: sph2pipe -f wav -p {path} |"
+        )
+    return (
+        f"not readable as audio ({error.error_string.rstrip('.')}). For another format, such as "
+        f"M4A, convert it or give it in wav.scp as: ffmpeg -i {path} -f wav - |"
+    )

@@ -1,0 +1,57 @@
+"""Kaldi's `key value` files."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from asr_toolkit.corpus.faults import Fault, refuse
+from asr_toolkit.files import read_lines, write_text
+
+
+@dataclass
+class Table:
+    """A file's values by key, and the line that each came from."""
+
+    path: Path
+    values: dict[str, str] = field(default_factory=dict)
+    lines: dict[str, int] = field(default_factory=dict)
+    ambiguous: set[str] = field(default_factory=set)  # keys repeated with different values
+
+    def where(self, key: str) -> str:
+        return f"{self.path}:{self.lines[key]}"
+
+
+def clean_key(key: str) -> str:
+    """An id in NFC, so that files saved on different systems still join."""
+    return unicodedata.normalize("NFC", key)
+
+
+def scan_table(path: Path, faults: list[Fault]) -> Table:
+    """Read a table in any order, adding repeated keys to `faults`."""
+    table = Table(path)
+    for number, line in read_lines(path):
+        # Joining files with `cat` leaves their byte order marks at the start of lines.
+        if not (fields := line.lstrip("\ufeff").split(maxsplit=1)):
+            continue
+        key, value = clean_key(fields[0]), "".join(fields[1:])
+        if key not in table.values:
+            table.values[key], table.lines[key] = value, number
+            continue
+        message = f"duplicate key {key}, on lines {table.lines[key]} and {number}. Keep one."
+        faults.append(Fault(f"{path}:{number}", message))
+        if value != table.values[key]:
+            table.ambiguous.add(key)
+    return table
+
+
+def read_table(path: Path) -> dict[str, str]:
+    faults: list[Fault] = []
+    table = scan_table(path, faults)
+    refuse(faults)
+    return table.values
+
+
+def write_table(path: Path, rows: Iterable[tuple[str, str]]) -> None:
+    """Write rows in Kaldi's order: code point order equals the byte order of LC_ALL=C."""
+    write_text(path, "".join(f"{key} {value}".rstrip() + "\n" for key, value in sorted(rows)))
