@@ -1,0 +1,48 @@
+"""The flags of `asrtk recog`, which a recipe can check without torch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from asr_toolkit.espnet_flags import DECODING_FLAGS, accept_espnet_flags, note_unused_flags
+from asr_toolkit.options import Parser, setting, settings_from
+from asr_toolkit.search.settings import SearchSettings
+
+
+@dataclass(frozen=True)
+class DecodeRunSettings:
+    """Running.
+
+    These change the speed, not the result.
+    """
+
+    ngpu: int = setting(0, "1 decodes on a GPU", minimum=0, maximum=1)
+    batchsize: int = setting(16, "utterances searched at once", aliases=("batch_size",), minimum=0)
+
+
+@dataclass(frozen=True)
+class DecodingSetup:
+    search: SearchSettings
+    run: DecodeRunSettings
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that change the result."""
+        return asdict(self.search)
+
+    @classmethod
+    def from_flags(cls, values: Mapping[str, Any]) -> "DecodingSetup":
+        note_unused_flags(values, DECODING_FLAGS)
+        return cls(settings_from(SearchSettings, values), settings_from(DecodeRunSettings, values))
+
+
+def decoding_parser(prog: str = "asrtk recog", description: str | None = None) -> Parser:
+    parser = Parser(prog, description)
+    parser.add_config()
+    parser.add_settings(SearchSettings)
+    parser.add_settings(DecodeRunSettings)
+    accept_espnet_flags(parser, DECODING_FLAGS)
+    return parser
+
+
+def parse_decoding(argv: Sequence[str]) -> DecodingSetup:
+    return DecodingSetup.from_flags(vars(decoding_parser().parse(argv)))

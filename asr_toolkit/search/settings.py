@@ -1,0 +1,33 @@
+"""How hypotheses are searched for and scored."""
+
+from dataclasses import dataclass
+
+from asr_toolkit.errors import UserError
+from asr_toolkit.options import setting
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    """Search."""
+
+    search: str = setting(
+        "beam",
+        "beam: joint CTC/attention; greedy: CTC's best path; rescore: a CTC beam, then attention",
+        choices=("beam", "greedy", "rescore"),
+    )
+    beam_size: int = setting(10, "hypotheses kept at each step", minimum=1, maximum=1000)
+    nbest: int = setting(1, "hypotheses to write for each utterance", minimum=1, maximum=1000)
+    ctc_weight: float = setting(
+        0.3, "CTC's share of the score, for a model that has both heads", minimum=0, maximum=1
+    )
+    penalty: float = setting(0.0, "added to the score for each token")
+    maxlenratio: float = setting(
+        0.0, "most tokens an encoder frame; 0 allows 1 and detects the end", minimum=0, maximum=10
+    )
+    minlenratio: float = setting(0.0, "fewest tokens an encoder frame", minimum=0, maximum=1)
+
+    def __post_init__(self) -> None:
+        if 0 < self.maxlenratio < self.minlenratio:
+            raise UserError(
+                "--minlenratio is above --maxlenratio. Lower the one or raise the other."
+            )

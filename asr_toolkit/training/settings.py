@@ -1,0 +1,165 @@
+"""The flags of `asrtk train`, which a recipe can check without torch."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from asr_toolkit.batching.settings import AugmentSettings, BatchSettings, read_preprocess_conf
+from asr_toolkit.errors import UserError
+from asr_toolkit.espnet_flags import TRAINING_FLAGS, accept_espnet_flags, note_unused_flags
+from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.options import Parser, setting, settings_from
+
+
+@dataclass(frozen=True)
+class OptimizerSettings:
+    """Optimisation."""
+
+    opt: str = setting("adamw", "optimizer", choices=("adamw", "adam", "adadelta", "noam"))
+    lr: float | None = setting(
+        None,
+        "peak learning rate: 0.001 if not given, 1 for adadelta; for noam its factor, 10",
+        aliases=("transformer_lr",),
+        minimum=0,
+    )
+    schedule: str = setting(
+        "constant",
+        "the rate after warm-up; cosine falls to zero at the last epoch",
+        choices=("constant", "cosine", "inverse-sqrt"),
+    )
+    warmup_steps: int | None = setting(
+        None,
+        "updates over which the rate rises: none if not given, 25000 for noam",
+        aliases=("transformer_warmup_steps",),
+        minimum=0,
+    )
+    eps: float = setting(1e-8, "the optimizer's epsilon", minimum=0)
+    eps_decay: float = setting(
+        0.01,
+        "adadelta: after a worse epoch, reload the best model and scale eps by this; 0 never does",
+        minimum=0,
+    )
+    weight_decay: float = setting(0.0, "weight decay", minimum=0)
+    grad_clip: float = setting(5.0, "largest norm of an update's gradient; 0 for any", minimum=0)
+    criterion: str = setting(
+        "acc", "what makes a model best; loss when there is no decoder", choices=("acc", "loss")
+    )
+    n_average: int = setting(1, "average this many epochs' weights into model.avg", minimum=1)
+    average_of: str = setting("last", "which epochs are averaged", choices=("last", "best"))
+    freeze_mods: str = setting("", "parts that don't learn, with commas: enc, dec, att, ctc")
+    train_dtype: str = setting(
+        "float32",
+        "precision; the 16-bit ones are mixed, with weights and losses in float32",
+        choices=("float32", "float64", "bfloat16", "float16"),
+    )
+    seed: int = setting(1, "seeds weights, batch order, augmentation and dropout", minimum=0)
+
+    def __post_init__(self) -> None:
+        if self.opt == "noam" and self.schedule != "constant":
+            raise UserError("--opt noam has a schedule of its own. Pass --schedule constant.")
+        if self.schedule == "inverse-sqrt" and not self.warmup_steps:
+            raise UserError("--schedule inverse-sqrt needs --warmup-steps.")
+        if unknown := set(self.frozen_parts) - {"enc", "dec", "att", "ctc"}:
+            raise UserError(f"--freeze-mods takes enc, dec, att and ctc, not {min(unknown)}.")
+
+    @property
+    def frozen_parts(self) -> list[str]:
+        """ESPnet's configs write them as prefixes, such as `enc.` or `enc.enc.`."""
+        parts = (part.strip().rstrip(".") for part in self.freeze_mods.split(","))
+        return [part.replace("enc.enc", "enc") for part in parts if part]
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """Running.
+
+    These may differ when a run is continued.
+    """
+
+    epochs: int = setting(30, "passes over the training set", minimum=1)
+    patience: int = setting(0, "stop after this many epochs with no gain; 0 never does", minimum=0)
+    early_stop_criterion: str | None = setting(
+        None,
+        "the figure that --patience watches, if not --criterion",
+        choices=("validation/main/acc", "validation/main/loss"),
+    )
+    ngpu: int = setting(0, "workers a machine, one a GPU; 0 is one CPU worker", minimum=0)
+    device: str = setting("auto", "cpu runs the workers on CPU cores", choices=("auto", "cpu"))
+    num_nodes: int = setting(1, "machines, each with --ngpu workers", minimum=1)
+    snapshot_minutes: float = setting(10.0, "time between snapshots within an epoch", minimum=0)
+    save_interval_iters: int = setting(0, "also take one every so many updates", minimum=0)
+    keep_snapshots: int = setting(2, "snapshots kept", minimum=1)
+    report_interval_iters: int = setting(100, "updates between rows of the table", minimum=1)
+    num_save_attention: int = setting(3, "utterances whose attention is plotted", minimum=0)
+    tensorboard_dir: Path | None = setting(None, "for TensorBoard, if not OUTDIR/tensorboard")
+    loader_timeout: float = setting(120.0, "seconds that reading an utterance may take", minimum=1)
+    worker_timeout: float = setting(900.0, "seconds that one step of a worker may take", minimum=1)
+
+    @property
+    def uses_gpus(self) -> bool:
+        return self.ngpu > 0 and self.device != "cpu"
+
+
+@dataclass(frozen=True)
+class TrainingSetup:
+    model: ModelSettings
+    batch: BatchSettings
+    augment: AugmentSettings
+    optimizer: OptimizerSettings
+    run: RunSettings
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that change the model or its data."""
+        groups = (self.model, self.batch, self.augment, self.optimizer)
+        return {name: value for group in groups for name, value in asdict(group).items()}
+
+    @property
+    def final_model(self) -> str:
+        """The file in the output folder that is meant for decoding."""
+        return "model.avg" if self.optimizer.n_average > 1 else "model.best"
+
+    @classmethod
+    def from_flags(cls, arguments: argparse.Namespace) -> "TrainingSetup":
+        values = vars(arguments)
+        if arguments.preprocess_conf:
+            values = values | read_preprocess_conf(arguments.preprocess_conf)
+        note_unused_flags(values, TRAINING_FLAGS)
+        return cls(
+            settings_from(ModelSettings, values),
+            settings_from(BatchSettings, values),
+            settings_from(AugmentSettings, values),
+            settings_from(OptimizerSettings, values),
+            settings_from(RunSettings, values),
+        )
+
+
+def training_parser() -> Parser:
+    parser = Parser("asrtk train", "Train a hybrid CTC/attention model, or continue its training.")
+    parser.add_config()
+    parser.add_argument("--train-json", type=Path, metavar="JSON", help="the training manifest")
+    parser.add_argument("--valid-json", type=Path, metavar="JSON", help="the validation manifest")
+    parser.add_argument("--dict", type=Path, metavar="FILE", help="the dictionary")
+    parser.add_argument("--outdir", type=Path, metavar="DIR", help="for models, snapshots and logs")
+    parser.add_argument(
+        "--resume", nargs="?", metavar="SNAPSHOT", help="continue from this one, not the newest"
+    )
+    parser.add_argument(
+        "--preprocess-conf",
+        type=Path,
+        metavar="YAML",
+        help="ESPnet's SpecAugment file, in place of the SpecAugment flags",
+    )
+    parser.add_argument("--check-only", action="store_true", help="check the inputs, then stop")
+    # Configs name the RNN model this way; any other module is a model that doesn't exist here.
+    rnn_module = "espnet.nets.pytorch_backend.e2e_asr:E2E"
+    parser.add_argument("--model-module", choices=[rnn_module], help=argparse.SUPPRESS)
+    for kind in (ModelSettings, BatchSettings, AugmentSettings, OptimizerSettings, RunSettings):
+        parser.add_settings(kind)
+    accept_espnet_flags(parser, TRAINING_FLAGS)
+    return parser
+
+
+def parse_training(argv: Sequence[str]) -> TrainingSetup:
+    return TrainingSetup.from_flags(training_parser().parse(argv))

@@ -1,0 +1,34 @@
+# A small VGG-BLSTM hybrid, sized to train on a laptop's CPU.
+feature-norm: utterance
+etype: vggblstm
+vgg-channels: 16
+elayers: 3
+eunits: 160
+eprojs: 160
+layer-norm: true
+residual: true
+dropout-rate: 0.2
+
+adim: 128
+aconv-chans: 10
+aconv-filts: 25
+dunits: 160
+dropout-rate-decoder: 0.2
+
+mtlalpha: 0.5
+lsm-weight: 0.1
+
+freq-masks: 2
+freq-mask-width: 7
+time-masks: 2
+time-mask-width: 20
+time-mask-ratio: 0.1
+
+batch-size: 8
+opt: adamw
+lr: 0.002
+weight-decay: 0.05
+schedule: cosine
+warmup-steps: 600
+epochs: 24
+n-average: 5
