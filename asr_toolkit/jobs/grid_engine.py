@@ -1,0 +1,100 @@
+"""Grid Engine."""
+
+import getpass
+import re
+from collections.abc import Sequence
+
+from asr_toolkit.jobs.scheduler import (
+    Report,
+    Scheduler,
+    Seen,
+    Submission,
+    ask,
+    unless_given,
+    warning_time,
+    without,
+)
+
+_ROW = re.compile(r"<job_list\b.*?</job_list>", re.DOTALL)
+
+
+class GridEngine(Scheduler):
+    queue_file = "conf/queue.conf"
+    default_rules = """
+        command qsub -V
+        option name=* -N $0
+        option time=* -l h_rt=$0
+        option mem=* -l mem_free=$0
+        option mem=0
+        option num_threads=* -pe smp $0
+        option num_threads=1
+        option gpu=* -l gpu=$0
+        option gpu=0
+    """
+    task_variables = ("SGE_TASK_ID",)
+    cores_variables = ("NSLOTS",)
+
+    def submit_command(self, words: list[str], submission: Submission) -> list[str]:
+        command = without(words, "-sync")
+        # `-w e` refuses a request that no queue could ever meet, which would wait for ever.
+        defaults = {
+            "-S": "/bin/bash",
+            "-N": submission.name,
+            "-j": "y",
+            "-o": "/dev/null",
+            "-w": "e",
+        }
+        command += unless_given(words, defaults)
+        if submission.queue:  # Grid Engine would take any of several -q.
+            command = [*without(command, "-q"), "-q", submission.queue]
+        if submission.tasks > 1:
+            command += ["-t", f"1-{submission.tasks}"]
+            if submission.at_once:
+                command += unless_given(words, {"-tc": str(submission.at_once)})
+            return command
+        return without(command, "-tc")
+
+    def job_id(self, answer: str) -> str | None:
+        match = re.search(r"^(?:Your job(?:-array)? )?([0-9]+)\b", answer, re.MULTILINE)
+        return match and match[1]
+
+    def query(self, job: str) -> dict[int, Report]:
+        reports, error = {}, ""
+        for row in _ROW.findall(ask("qstat", "-xml", "-g", "d", "-u", getpass.getuser())):
+            fields = dict(re.findall(r"<(\w+)>([^<]*)</", row))
+            if fields["JB_job_number"] != job:
+                continue
+            state = fields["state"]
+            if "E" in state:
+                error = error or _error_reason(job)
+                report = Report(Seen.LOST, f"Grid Engine put it in state {state}: {error}")
+            elif "q" in state:
+                report = Report(Seen.PENDING, "held" if "h" in state else "")
+            else:
+                report = Report(Seen.RUNNING)
+            reports[int(fields.get("tasks", 1))] = report
+        return reports
+
+    def history(self, job: str) -> dict[int, Report]:
+        reports = {}
+        for record in re.split(r"^=+$", ask("qacct", "-j", job), flags=re.MULTILINE)[1:]:
+            fields = dict(re.findall(r"^(\w+) +(.*?) *$", record, re.MULTILINE))
+            failed, status = " ".join(fields["failed"].split()), fields["exit_status"].split()[0]
+            reason = f"Grid Engine reports exit status {status}, failed {failed}"
+            if int(status) > 128:
+                reason += f" (signal {int(status) - 128}: qdel, or a time or memory limit)"
+            task = int(fields["taskid"]) if fields["taskid"].isdigit() else 1
+            ended_itself = failed == "0" and int(status) <= 128
+            reports[task] = Report(Seen.EXITED if ended_itself else Seen.LOST, reason)
+        return reports
+
+    def cancel(self, job: str) -> None:
+        ask("qdel", job)
+
+    def warn_after(self, words: Sequence[str]) -> float | None:
+        return warning_time(words, "h_rt")
+
+
+def _error_reason(job: str) -> str:
+    match = re.search(r"^error reason +[0-9]+: +(.*)", ask("qstat", "-j", job), re.MULTILINE)
+    return match[1] if match else "no reason given"

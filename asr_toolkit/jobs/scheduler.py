@@ -1,0 +1,112 @@
+"""What a scheduler's adapter provides, and the helpers that the adapters share."""
+
+import re
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+_ANSWER_SECONDS = 120
+
+
+class SchedulerError(Exception):
+    """A scheduler's command failed. The message is what it printed."""
+
+
+class Seen(Enum):
+    """Where a scheduler says that a task is."""
+
+    PENDING = auto()
+    RUNNING = auto()
+    EXITED = auto()  # its script came to an end, so its status file tells how it went
+    EVICTED = auto()  # ended by a time limit or pre-emption
+    LOST = auto()  # cancelled, killed, or never going to start
+
+
+@dataclass(frozen=True)
+class Report:
+    seen: Seen
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Submission:
+    name: str
+    tasks: int  # more than one make an array, numbered from 1
+    at_once: int  # 0 for no limit
+    nodes: int
+    queue: str
+
+
+class Scheduler(ABC):
+    queue_file: str  # where a site's rules are looked for
+    default_rules: str
+    task_variables: tuple[str, ...]  # where a task of an array finds its number
+    cores_variables: tuple[str, ...]  # where a job finds how many cores it was given
+
+    @abstractmethod
+    def submit_command(self, words: list[str], submission: Submission) -> list[str]:
+        """The site's and the user's `words`, completed up to the script's name."""
+
+    @abstractmethod
+    def job_id(self, answer: str) -> str | None:
+        """The id in what the submit command printed."""
+
+    @abstractmethod
+    def query(self, job: str) -> dict[int, Report]:
+        """A report on each task that the scheduler still lists. A plain job is task 1."""
+
+    @abstractmethod
+    def cancel(self, job: str) -> None: ...
+
+    def history(self, job: str) -> dict[int, Report]:
+        """Reports on tasks that are no longer listed, from a source too slow to ask routinely."""
+        return {}
+
+    def warn_after(self, words: Sequence[str]) -> float | None:
+        """When the job must warn its command of the time limit, if the scheduler won't."""
+        return None
+
+
+def ask(*command: str) -> str:
+    """A scheduler command's output."""
+    try:
+        # In its own session, so that Ctrl-C can't end a submission before its id is known.
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=_ANSWER_SECONDS,
+            start_new_session=True,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise SchedulerError(str(error)) from None
+    if done.returncode:
+        said = (done.stderr + done.stdout).strip()
+        raise SchedulerError(said or f"{command[0]} exited with status {done.returncode}")
+    return done.stdout
+
+
+def warning_margin(limit: float | None) -> float:
+    """Seconds before the time limit at which a command is told to save its work."""
+    return min(180, limit / 4) if limit else 180
+
+
+def without(words: Sequence[str], flag: str) -> list[str]:
+    """`words` less each `flag` and its value."""
+    return [w for at, w in enumerate(words) if flag not in words[max(0, at - 1) : at + 1]]
+
+
+def unless_given(words: Sequence[str], defaults: dict[str, str]) -> list[str]:
+    return [w for flag, value in defaults.items() if flag not in words for w in (flag, value)]
+
+
+def warning_time(words: Sequence[str], resource: str) -> float | None:
+    """When to warn a job whose last `resource=[[H:]M:]S` in `words` is its time limit."""
+    limits = re.findall(rf"\b{resource}=([0-9:]+)", " ".join(words))
+    if not limits:
+        return None
+    limit = sum(int(part or 0) * 60**at for at, part in enumerate(limits[-1].split(":")[::-1]))
+    return limit - warning_margin(limit) if limit else None

@@ -1,0 +1,3 @@
+#!/usr/bin/env bash
+# Runs jobs on Slurm. Kaldi's name and interface, but no Perl: see --help.
+. "$(dirname "$(readlink -f "$0")")/runner.sh" slurm "$@"
