@@ -40,7 +40,7 @@ DECODING_FLAGS = _SHARED | {
 def check_backend(name: str) -> str:
     if name != "pytorch":
         raise UserError(
-            f"--backend {name}: models run on PyTorch alone, since Chainer's development has ended. "
+            f"--backend {name}: models run on PyTorch alone, as Chainer is no longer developed. "
             "Leave the flag out, or pass --backend pytorch."
         )
     return name

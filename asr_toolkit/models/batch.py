@@ -1,0 +1,53 @@
+"""What a model is given, and what it gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+BLANK = 0
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Padded utterances. Lengths stay on the CPU, so that using them never waits for a GPU."""
+
+    features: Tensor  # (batch, frames, bins)
+    feature_lengths: Tensor  # (batch,)
+    labels: Tensor  # (batch, tokens), padded with blanks
+    label_lengths: Tensor  # (batch,)
+    use_own_guess: Tensor | None = None  # (batch, tokens): labels that scheduled sampling replaces
+
+
+@dataclass(frozen=True)
+class Losses:
+    """Sums and counts. Nothing here is divided, so the results of any split add up."""
+
+    per_utterance: Tensor  # (batch,): what training minimises
+    figures: dict[str, tuple[Tensor, int]]  # for reports, each a sum and its count
+    ctc_frames: tuple[Tensor, Tensor] | None = None  # each frame's best token, and the lengths
+
+
+def pad(rows: Sequence[np.ndarray], device: torch.device) -> tuple[Tensor, Tensor]:
+    """Rows of unequal length as one zero-padded tensor, at least 1 long, and their lengths."""
+    lengths = [len(row) for row in rows]
+    padded = np.zeros((len(rows), max(1, *lengths), *rows[0].shape[1:]), rows[0].dtype)
+    for target, row in zip(padded, rows, strict=True):
+        target[: len(row)] = row
+    return torch.from_numpy(padded).to(device), torch.tensor(lengths, device="cpu")
+
+
+def padding_mask(lengths: Tensor, size: int, device: torch.device) -> Tensor:
+    """(batch, size): true past each row's length."""
+    return torch.arange(size, device=device) >= lengths.to(device, non_blocking=True)[:, None]
+
+
+def strided_lengths(lengths: Tensor, stride: int) -> Tensor:
+    return (lengths + stride - 1) // stride
+
+
+def log_softmax(logits: Tensor) -> Tensor:
+    """Log probabilities in at least float32, also under mixed precision."""
+    return logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))

@@ -1,0 +1,1 @@
+"""Encoders: from padded features to padded, usually shorter, sequences."""

@@ -1,0 +1,30 @@
+"""How weights start."""
+
+import torch
+from torch import nn
+
+
+@torch.no_grad()
+def initialize(model: nn.Module, scheme: str) -> None:
+    if scheme == "espnet":
+        _lecun_normal(model)
+        return
+    # Torch's defaults, except where they would shrink the signal at each of VGG's ReLUs.
+    for module in model.modules():
+        if isinstance(module, nn.Conv2d) and module.bias is not None:
+            nn.init.kaiming_normal_(module.weight, nonlinearity="relu")
+            module.bias.zero_()
+
+
+def _lecun_normal(model: nn.Module) -> None:
+    """Variance 1 / fan-in, zero biases, and the decoder's forget gates open."""
+    for module in model.modules():
+        if isinstance(module, nn.Embedding | nn.LayerNorm):
+            continue
+        for parameter in module.parameters(recurse=False):
+            if parameter.dim() == 1:
+                parameter.zero_()
+            else:
+                parameter.normal_(0, parameter[0].numel() ** -0.5)
+        if isinstance(module, nn.LSTMCell):
+            module.bias_ih.chunk(4)[1].fill_(1)

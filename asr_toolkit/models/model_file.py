@@ -1,0 +1,51 @@
+"""The model file: all that is needed to use a model, with nothing beside it."""
+
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from asr_toolkit.features.settings import FeatureSettings
+from asr_toolkit.models import storage
+from asr_toolkit.models.hybrid import HybridModel
+from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.text.tokenizer import Tokenizer
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    model: HybridModel  # its weights include the CMVN statistics
+    tokenizer: Tokenizer
+    features: FeatureSettings | None  # None when the features were made elsewhere
+    search: dict[str, Any] = field(default_factory=dict)  # defaults for the search settings
+
+    def save(self, path: Path) -> None:
+        content = {
+            "architecture": asdict(self.model.settings),
+            "bins": self.model.bins,
+            "tokenizer": self.tokenizer.to_spec(),
+            "features": asdict(self.features) if self.features else None,
+            "search": self.search,
+            "weights": {name: tensor.cpu() for name, tensor in self.model.state_dict().items()},
+        }
+        storage.save(path, "model", FORMAT_VERSION, content)
+
+    @classmethod
+    def load(cls, path: Path) -> "ModelFile":
+        content = storage.load(path, "model", FORMAT_VERSION)
+        tokenizer = Tokenizer.from_spec(content["tokenizer"])
+        settings = ModelSettings(**content["architecture"])
+        with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
+            model = HybridModel(content["bins"], len(tokenizer.tokens), settings)
+        model.load_state_dict(content["weights"], assign=True)  # keeps the stored precision
+        features = FeatureSettings(**content["features"]) if content["features"] else None
+        return cls(model.eval(), tokenizer, features, content["search"])
+
+
+def load_model(path: str | os.PathLike[str]) -> HybridModel:
+    """The network in a model file, on the CPU and in evaluation mode."""
+    return ModelFile.load(Path(path)).model

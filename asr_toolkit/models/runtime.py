@@ -1,0 +1,35 @@
+"""Process-wide settings for the commands that run models. Library calls leave them alone."""
+
+import ctypes
+import platform
+
+import torch
+
+from asr_toolkit.errors import UserError
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+def tune_process() -> None:
+    # Saturated gates give denormal numbers, which are many times slower on some processors.
+    torch.set_flush_denormal(True)
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise every large activation is mapped, faulted in and unmapped at every step.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def require_gpus(wanted: int, remedy: str) -> None:
+    found = torch.cuda.device_count()
+    if found < wanted:
+        why = "" if torch.version.cuda else f" (torch {torch.__version__} is built without CUDA)"
+        raise UserError(f"--ngpu {wanted}, but this machine has {found} GPUs{why}. {remedy}")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # On a CPU, and from cuDNN and cuBLAS, only the text tells.
+    signs = ("can't allocate memory", "bad_alloc", "out of memory", "ALLOC_FAILED")
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
+        isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
+    )

@@ -1,0 +1,53 @@
+"""Versioned files of tensors and plain values. Reading one never runs code from it."""
+
+import io
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from asr_toolkit.errors import UserError
+from asr_toolkit.files import atomic_path
+
+
+class DamagedFileError(UserError):
+    """The file is cut short, altered, or not one of ours."""
+
+
+def save(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
+    # Through memory, since torch's own writer reports a full disk as an obscure RuntimeError.
+    buffer = io.BytesIO()
+    torch.save({"format": f"asr_toolkit.{kind}", "version": version, **content}, buffer)
+    try:
+        with atomic_path(path) as partial:
+            partial.write_bytes(buffer.getbuffer())
+    except OSError as error:
+        raise UserError(
+            f"can't write {path}: {error.strerror}. Earlier files are intact."
+        ) from None
+
+
+def load(path: Path, kind: str, version: int) -> dict[str, Any]:
+    with path.open("rb") as stream:
+        try:
+            # Torch doesn't verify the archive's checksums, and would load flipped bits.
+            if zipfile.ZipFile(stream).testzip() is not None:
+                raise zipfile.BadZipFile
+            stream.seek(0)
+            content = torch.load(stream, map_location="cpu", weights_only=True)
+        except MemoryError:
+            raise
+        except Exception:  # a damaged archive raises errors of many kinds
+            raise DamagedFileError(f"{path} is damaged, or is not an asr_toolkit {kind}.") from None
+    found = content.get("format") if isinstance(content, dict) else None
+    if found != f"asr_toolkit.{kind}":
+        actual = f" It is an {found.replace('.', ' ')}." if isinstance(found, str) else ""
+        raise UserError(f"{path} is not an asr_toolkit {kind}.{actual}")
+    if content["version"] > version:
+        raise UserError(
+            f"{path} has format version {content['version']}, and this release reads up to "
+            f"{version}. Upgrade asr_toolkit."
+        )
+    return content

@@ -1,0 +1,124 @@
+"""Beam search, one token a step, over a grid of utterances x hypotheses."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from asr_toolkit.models.batch import BLANK
+from asr_toolkit.search.scorers import Scorer
+from asr_toolkit.search.settings import SearchSettings
+
+CANDIDATES_PER_BEAM = 1.5
+END_MARGIN = 10.0
+END_STEPS_BACK = (2, 3, 4)
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    tokens: tuple[int, ...]  # without blanks, start or end
+    score: float
+    capped: bool = False  # it was cut off by the length limit, and didn't end by itself
+
+
+class _Utterance:
+    """One utterance's hypotheses, and its own limits: batch-mates change nothing."""
+
+    def __init__(self, frames: int, eos: int, settings: SearchSettings) -> None:
+        self.eos, self.settings = eos, settings
+        self.max_tokens = max(
+            1, int(settings.maxlenratio * frames) if settings.maxlenratio else frames
+        )
+        self.min_tokens = int(settings.minlenratio * frames)
+        self.live = {0: Hypothesis((), 0.0)}  # by place in the beam
+        self.ended: list[Hypothesis] = []  # the best ones, best first
+        self.best_ended_at: dict[int, float] = {}  # by step
+
+    def extend(self, step: int, scores: list[float], parents: list[int], tokens: list[int]) -> None:
+        """Take the step's survivors, best first. Leaves `live` empty when the search is over."""
+        before, self.live = self.live, {}
+        for place, (score, parent, token) in enumerate(zip(scores, parents, tokens, strict=True)):
+            if score == -math.inf:
+                break
+            prefix = before[parent].tokens
+            if token == self.eos:
+                self.ended.append(Hypothesis(prefix, score))
+                self.best_ended_at.setdefault(step, score)
+            elif step + 1 == self.max_tokens:
+                self.ended.append(Hypothesis((*prefix, token), score, capped=True))
+            else:
+                self.live[place] = Hypothesis((*prefix, token), score)
+        if not self.live and not self.ended:  # CTC had no frames left for any candidate
+            self.ended = [Hypothesis(h.tokens, h.score, capped=True) for h in before.values()]
+        self.ended.sort(key=lambda hypothesis: -hypothesis.score)
+        del self.ended[self.settings.nbest :]
+        if self.live and (self._nothing_can_win(step) or self._end_detected(step)):
+            self.live = {}
+
+    def _nothing_can_win(self, step: int) -> bool:
+        """Only the penalty can raise a score, so stopping here never changes the result."""
+        gain = max(self.settings.penalty, 0) * (self.max_tokens - step - 1)
+        best_live = next(iter(self.live.values())).score
+        return len(self.ended) == self.settings.nbest and best_live + gain < self.ended[-1].score
+
+    def _end_detected(self, step: int) -> bool:
+        """Hypotheses that ended at three successive lengths all trail the best by far."""
+        if self.settings.maxlenratio or not self.ended:
+            return False
+        bound = self.ended[0].score - END_MARGIN
+        return all(self.best_ended_at.get(step - back, math.inf) < bound for back in END_STEPS_BACK)
+
+
+def _weighted_scores(scorers: Sequence[tuple[float, Scorer]], beam: int, early: Tensor) -> Tensor:
+    """The next tokens' scores. The first of several scorers picks the candidates."""
+    (weight, first), *others = scorers
+    scores = weight * first.next_scores().double()
+    scores[:, :, BLANK] = -torch.inf
+    scores[:, :, -1].masked_fill_(early[:, None], -torch.inf)
+    candidates = int(CANDIDATES_PER_BEAM * beam)
+    if others and candidates < scores.size(2):
+        best, tokens = scores.topk(candidates, sorted=False)
+        scores.fill_(-torch.inf).scatter_(2, tokens, best)
+    for weight, scorer in others:
+        scores.add_(scorer.next_scores(), alpha=weight)
+    return scores
+
+
+def beam_search(
+    scorers: Sequence[tuple[float, Scorer]],
+    frames: Sequence[int],
+    outputs: int,
+    settings: SearchSettings,
+    device: torch.device,
+) -> list[list[Hypothesis]]:
+    """Each utterance's n best, under scorers with positive weights."""
+    beam, eos = settings.beam_size, outputs - 1
+    utterances = [_Utterance(count, eos, settings) for count in frames]
+    active = utterances
+    totals = torch.full((len(frames), beam), -torch.inf, dtype=torch.float64, device=device)
+    totals[:, 0] = 0
+    step = 0
+    while True:
+        early = torch.tensor([step < utterance.min_tokens for utterance in active], device=device)
+        scores = _weighted_scores(scorers, beam, early).add_(totals[:, :, None] + settings.penalty)
+        totals, choices = scores.flatten(1).topk(beam)
+        parents, tokens = choices // outputs, choices % outputs
+        survivors = zip(active, totals.tolist(), parents.tolist(), tokens.tolist(), strict=True)
+        for utterance, *columns in survivors:
+            utterance.extend(step, *columns)
+        totals.masked_fill_(tokens == eos, -torch.inf)
+
+        unfinished = [row for row, utterance in enumerate(active) if utterance.live]
+        if not unfinished:
+            return [utterance.ended for utterance in utterances]
+        if len(unfinished) < len(active):
+            active = [active[row] for row in unfinished]
+            rows = torch.tensor(unfinished, device=device)
+            totals, parents, tokens = totals[rows], parents[rows], tokens[rows]
+            for _, scorer in scorers:
+                scorer.keep(rows)
+        for _, scorer in scorers:
+            scorer.advance(parents, tokens)
+        step += 1
