@@ -1,7 +1,8 @@
 """Kaldi data directories. Files are joined by key, so their order never matters."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +16,9 @@ __all__ = ["Utterance", "read_data_dir", "read_table", "scan_data_dir", "write_d
 
 _JOINED_FILES = ("wav.scp", "segments", "text", "utt2spk", "utt2speed")
 FILES = (*_JOINED_FILES, "spk2utt")
+_UNWRITABLE = re.compile(
+    "[\n\r\ud800-\udfff]"
+)  # Python holds bytes that aren't UTF-8 as surrogates
 
 
 @dataclass
@@ -24,6 +28,7 @@ class Scan:
     utterances: list[Utterance] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     tables: dict[str, Table] = field(default_factory=dict)
+    dropped: dict[str, str] = field(default_factory=dict)  # why each faulty utterance is left out
     all_files_read: bool = True
 
 
@@ -51,6 +56,8 @@ def scan_data_dir(path: Path) -> Scan:
             where, _, message = str(error).rpartition(": ")
             scan.faults.append(Fault(where, message))
             scan.all_files_read = False
+    if not (path / "utt2spk").exists() and (path / "spk2utt").exists():
+        scan.tables["utt2spk"] = speakers_in_spk2utt(path / "spk2utt", scan.faults)
     for name in ("wav.scp", "segments"):
         if (path / name).exists() and name not in scan.tables:
             return scan
@@ -65,9 +72,18 @@ def scan_data_dir(path: Path) -> Scan:
     return scan
 
 
+def speakers_in_spk2utt(path: Path, faults: list[Fault]) -> Table:
+    """Each utterance's speaker, as utt2spk would give it."""
+    by_speaker, table = scan_table(path, faults), Table(path)
+    for speaker, keys in by_speaker.values.items():
+        for key in map(clean_key, keys.split()):
+            table.values[key], table.lines[key] = speaker, by_speaker.lines[speaker]
+    return table
+
+
 def _join(key: str, joined: list[Table], scan: Scan) -> Utterance | None:
     """The utterance `key`, or None with its faults added to `scan`."""
-    found_before = len(scan.faults)
+    found_before, recordings = len(scan.faults), scan.tables["wav.scp"]
     having = [table for table in joined if key in table.values]
     if len(having) < len(joined):
         lacking = " or ".join(table.path.name for table in joined if key not in table.values)
@@ -75,12 +91,18 @@ def _join(key: str, joined: list[Table], scan: Scan) -> Utterance | None:
     fields: dict = {"text": None}
     for table in having:
         try:
-            fields.update(_parse(table.path.name, table.values[key], scan.tables["wav.scp"]))
+            fields.update(_parse(table.path.name, table.values[key], recordings))
         except ValueError as error:
             scan.faults.append(Fault(table.where(key), f"{key}: {error}."))
-    if len(scan.faults) > found_before or any(key in table.ambiguous for table in having):
-        return None
-    if fields.get("recording") in scan.tables["wav.scp"].ambiguous:
+    reasons = [str(fault) for fault in scan.faults[found_before:]]
+    keys = [(table, key) for table in having] + [(recordings, fields.get("recording", ""))]
+    reasons += [
+        f"{table.where(name)}: {name} is there again with another value."
+        for table, name in keys
+        if name in table.ambiguous
+    ]
+    if reasons:
+        scan.dropped[key] = " ".join(reasons)
         return None
     return Utterance(key, **{"speaker": key, **fields})
 
@@ -93,7 +115,7 @@ def _parse(name: str, value: str, recordings: Table) -> dict:
         if not value:
             raise ValueError("expected an audio file or a command after the id")
         return {"audio": value}
-    if name == "utt2spk":
+    if name in ("utt2spk", "spk2utt"):
         if len(value.split()) != 1:
             raise ValueError(f"expected one speaker id with no spaces, not {value!r}")
         return {"speaker": clean_key(value)}
@@ -129,19 +151,13 @@ def write_data_dir(path: Path, utterances: Iterable[Utterance]) -> None:
 
 
 def _tables_of(utterances: list[Utterance]) -> dict[str, dict[str, str]]:
-    _require_writable(utterances)
+    require_writable(utterances)
     tables = {"utt2spk": {each.id: each.speaker or each.id for each in utterances}}
     by_speaker = defaultdict(list)
     for key, speaker in tables["utt2spk"].items():
         by_speaker[speaker].append(key)
     tables["spk2utt"] = {speaker: " ".join(keys) for speaker, keys in by_speaker.items()}
-    recordings = tables["wav.scp"] = {}
-    for each in utterances:
-        if recordings.setdefault(recording := each.recording or each.id, each.audio) != each.audio:
-            raise UserError(
-                f"the recording {recording} is both {recordings[recording]} and {each.audio}. "
-                "Give each its own name."
-            )
+    tables["wav.scp"] = {each.recording or each.id: each.audio for each in utterances}
     if any(each.text is not None for each in utterances):
         tables["text"] = {each.id: " ".join(split_words(each.text or "")) for each in utterances}
     if any(each.is_segment for each in utterances):
@@ -154,7 +170,7 @@ def _tables_of(utterances: list[Utterance]) -> dict[str, dict[str, str]]:
     return tables
 
 
-def _require_writable(utterances: list[Utterance]) -> None:
+def require_writable(utterances: Sequence[Utterance]) -> None:
     """Refuse what would be read back as something else."""
     counts = Counter(each.id for each in utterances)
     if repeated := [key for key, count in counts.items() if count > 1]:
@@ -162,9 +178,15 @@ def _require_writable(utterances: list[Utterance]) -> None:
     untranscribed = [each.id for each in utterances if each.text is None]
     if 0 < len(untranscribed) < len(utterances):
         raise UserError(f"some utterances have a transcript, but not {some_of(untranscribed)}.")
+    recordings: dict[str, str] = {}
     for each in utterances:
+        if recordings.setdefault(recording := each.recording or each.id, each.audio) != each.audio:
+            raise UserError(
+                f"the recording {recording} is both {recordings[recording]} and {each.audio}. "
+                "Give each its own name."
+            )
         for name in (each.id, each.speaker or each.id, each.recording or each.id):
             if name.split() != [name]:
                 raise UserError(f"the id {name!r} is empty or holds a space. Use _ instead.")
-        if "\n" in each.audio or "\r" in each.audio:
-            raise UserError(f"{each.id}: the path {each.audio!r} holds a line break. Rename it.")
+        if _UNWRITABLE.search(each.audio):
+            raise UserError(f"{each.audio!r} holds a line break or is not UTF-8. Rename the file.")

@@ -1,5 +1,6 @@
 """Decoding one recording from front to back, holding only the part that is asked for."""
 
+import math
 import os
 import shlex
 import tempfile
@@ -49,8 +50,7 @@ class Recording:
 
     def span(self, start: float = 0.0, end: float | None = None) -> np.ndarray:
         """The samples from `start` to `end` seconds."""
-        if start < 0 or (end is not None and end <= start):
-            raise AudioError(f"{self.source}: a segment can't run from {start} s to {end} s.")
+        self.require_span(start, end, math.inf)
         if self._damage:
             raise AudioError(f"{self.source}: {self._damage}.")
         first = round(start * self.rate)
@@ -64,6 +64,8 @@ class Recording:
 
     def require_span(self, start: float, end: float | None, seconds: float) -> None:
         """Refuse a segment that lies outside a recording of this many seconds."""
+        if not 0 <= start < (math.inf if end is None else end):
+            raise AudioError(f"{self.source}: a segment can't run from {start} s to {end} s.")
         if start and start >= seconds:
             fault = f"starts at {start:g} s"
         elif end is not None and end > seconds + MAX_OVERSHOOT:
