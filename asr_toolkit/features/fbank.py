@@ -3,57 +3,83 @@
 from functools import lru_cache
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from asr_toolkit.features.settings import FeatureSettings
 
 _PREEMPHASIS = 0.97
 _INT16_SCALE = 32768  # Kaldi takes 16-bit samples at face value
 _ENERGY_FLOOR = np.finfo(np.float32).eps
-_BLOCK_VALUES = 1 << 15  # small enough for a block's arrays to stay in the CPU's cache
+_BLOCK_VALUES = 1 << 17  # small enough for a block's arrays to stay in the CPU's cache
+_BAND_BINS = 16
 
 
-def count_frames(samples: int, settings: FeatureSettings) -> int:
-    """How many whole windows fit into so many samples."""
-    return max(0, 1 + (samples - settings.window_samples) // settings.shift_samples)
-
-
+@np.errstate()  # restores the buffer size
 def fbank(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     """Mono samples in [-1, 1] at the settings' rate, as float32 (frames, n_mels)."""
+    np.setbufsize(64)  # with its usual buffer, numpy copies overlapping frames before using them
     length, shift = settings.window_samples, settings.shift_samples
-    window, filters = _window_and_filters(settings)
-    features = np.empty((count_frames(len(samples), settings), settings.n_mels), np.float32)
-    block_frames = max(16, _BLOCK_VALUES // settings.fft_size)
-    padded = np.zeros((min(block_frames, len(features)), settings.fft_size))
+    count = max(0, 1 + (len(samples) - length) // shift)  # only whole windows
+    features = np.empty((count, settings.n_mels), np.float32)
+    windows, bands = _windows(settings), _filter_bands(settings)
+    padded = np.zeros_like(windows[:count])
+    spectra: np.ndarray = np.empty((len(padded), settings.fft_size // 2 + 1), np.complex64)
 
-    for first in range(0, len(features), block_frames):
-        block = features[first : first + block_frames]
-        span = samples[first * shift : (first + len(block) - 1) * shift + length].astype(np.float64)
-        means = _frames(span, len(block), length, shift).sum(axis=1, keepdims=True) / length
-        # Pre-emphasis is linear, so it is done once for the span, not once a frame. Only a
-        # frame's first sample would differ, and the window is zero there.
-        span[1:] -= _PREEMPHASIS * span[:-1]
-        frames = padded[: len(block)]
-        emphasised = _frames(span, len(block), length, shift)
-        np.subtract(emphasised, (1 - _PREEMPHASIS) * means, out=frames[:, :length])
-        frames *= window
-        squares = np.fft.rfft(frames).view(np.float64).astype(np.float32)
-        squares *= squares
-        np.matmul(squares[:, 0:-2:2] + squares[:, 1:-2:2], filters, out=block)
-
-    np.maximum(features, _ENERGY_FLOOR, out=features)
-    return np.log(features, out=features)
+    for first in range(0, count, len(windows)):
+        block = features[first : first + len(windows)]
+        rows = len(block)
+        span = samples[first * shift : (first + rows - 1) * shift + length]
+        frames = padded[:rows]
+        _emphasised_frames(np.ascontiguousarray(span, np.float32), shift, out=frames[:, :length])
+        frames *= windows[:rows]
+        # Unless it is asked to scale, numpy converts to float64 and takes several times as long.
+        squares = np.fft.rfft(frames, norm="forward", out=spectra[:rows]).view(np.float32)
+        np.square(squares, out=squares)
+        for points, bins, weights in bands:
+            np.matmul(squares[:, points], weights, out=block[:, bins])
+        np.log(np.maximum(block, _ENERGY_FLOOR, out=block), out=block)
+    return features
 
 
-def _frames(span: np.ndarray, count: int, length: int, shift: int) -> np.ndarray:
-    return as_strided(span, (count, length), (shift * span.itemsize, span.itemsize))
+def _emphasised_frames(span: np.ndarray, shift: int, out: np.ndarray) -> None:
+    """Fill `out` (frames, length) with each frame, less its mean and then pre-emphasised.
+
+    Pre-emphasis is linear, so it is done once for the span and not once a frame. Only a frame's
+    first sample would differ, and the window is zero there.
+    """
+
+    def framed(signal: np.ndarray) -> np.ndarray:
+        return np.ndarray(out.shape, np.float32, signal, strides=(4 * shift, 4))
+
+    # As a difference plus a leak, since that cancels exactly where the signal is constant.
+    leak = np.float32(1 - _PREEMPHASIS)
+    emphasised = np.zeros_like(span)
+    np.subtract(span[1:], span[:-1], out=emphasised[1:])
+    emphasised[1:] += leak * span[:-1]
+    means = np.einsum("fn->f", framed(span)) / out.shape[1]
+    np.subtract(framed(emphasised), leak * means[:, None], out=out)
 
 
 @lru_cache(maxsize=8)
-def _window_and_filters(settings: FeatureSettings) -> tuple[np.ndarray, np.ndarray]:
-    """Povey's window, zero-padded to (fft_size,), and mel triangles (fft_size / 2, n_mels)."""
-    window = np.zeros(settings.fft_size)
-    window[: settings.window_samples] = _INT16_SCALE * np.hanning(settings.window_samples) ** 0.85
-    edges, points = np.array(settings.mel_edges()), np.array(settings.fft_mels())
-    distance = np.abs(points[:, None] - edges[1:-1]) / (edges[1] - edges[0])
-    return window, np.maximum(0, 1 - distance).astype(np.float32)
+def _windows(settings: FeatureSettings) -> np.ndarray:
+    """Povey's window, zero-padded and scaled, once for each frame of a block: (rows, fft_size)."""
+    size, length = settings.fft_size, settings.window_samples
+    windows = np.zeros((max(16, _BLOCK_VALUES // size), size), np.float32)
+    windows[:, :length] = np.hanning(length) ** 0.85 * _INT16_SCALE * size
+    return windows
+
+
+@lru_cache(maxsize=8)
+def _filter_bands(settings: FeatureSettings) -> list[tuple[slice, slice, np.ndarray]]:
+    """The mel triangles, a few bins at a time, since each is zero for most of the spectrum.
+
+    A band is (inputs, bins, weights). Its inputs alternate squared real and imaginary parts.
+    """
+    edges, points = np.array(settings.mel_edges()), np.repeat(settings.fft_mels(), 2)
+    triangles = np.maximum(0, 1 - np.abs(points[:, None] - edges[1:-1]) / (edges[1] - edges[0]))
+    bands = []
+    for first in range(0, settings.n_mels, _BAND_BINS):
+        bins = slice(first, first + _BAND_BINS)
+        used = np.flatnonzero(triangles[:, bins].any(axis=1))
+        inputs = slice(used[0], used[-1] + 1)
+        bands.append((inputs, bins, triangles[inputs, bins].astype(np.float32)))
+    return bands
