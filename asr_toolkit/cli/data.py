@@ -3,13 +3,30 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from asr_toolkit.corpus import checking, editing, preparing
+from asr_toolkit.corpus import checking, editing, importing, preparing
 from asr_toolkit.corpus.datadir import read_data_dir
-from asr_toolkit.corpus.settings import ScreenSettings, SplitSettings
+from asr_toolkit.corpus.settings import ScreenSettings, SplitSettings, TableSettings
 from asr_toolkit.corpus.splitting import complete_sets
 from asr_toolkit.errors import UserError, did_you_mean
 from asr_toolkit.options import Parser, settings_from
 from asr_toolkit.text.normalize_settings import NormalizeSettings
+
+
+def _import(parser: Parser, argv: Sequence[str]) -> None:
+    """make a data directory from a table, a folder of audio and text, or another directory"""
+    parser.add_argument("source", type=Path, help="a CSV, TSV or JSONL file, or a folder")
+    parser.add_argument("dir", type=Path, help="the data directory to write")
+    parser.add_config()
+    for kind in (TableSettings, NormalizeSettings, ScreenSettings):
+        parser.add_settings(kind)
+    arguments = parser.parse(argv)
+    importing.import_data_dir(
+        arguments.source,
+        arguments.dir,
+        settings_from(TableSettings, vars(arguments)),
+        settings_from(ScreenSettings, vars(arguments)),
+        settings_from(NormalizeSettings, vars(arguments)),
+    )
 
 
 def _check(parser: Parser, argv: Sequence[str]) -> int:
@@ -140,6 +157,7 @@ def _add_corpus(parser: Parser) -> None:
 
 
 _ACTIONS: dict[str, Callable[[Parser, Sequence[str]], int | None]] = {
+    "import": _import,
     "check": _check,
     "fix": _fix,
     "subset": _subset,
