@@ -13,6 +13,8 @@ from asr_toolkit.text.tokenizer import RESERVED, Tokenizer, spaced, split_tags
 
 # SentencePiece skips sentences over 4,192 bytes, which would lose their characters.
 _SENTENCE_CHARACTERS = 1000
+# It can make no piece of these two, and skips sentences that hold the first.
+_WITHOUT_RESERVED = str.maketrans("▅\0", "  ")
 
 
 def build_tokenizer(texts: Iterable[str], settings: UnitSettings) -> Tokenizer:
@@ -49,7 +51,7 @@ def _subwords(
 ) -> tuple[bytes, list[str]]:
     """A model and its pieces, as many as fill the dictionary to `nbpe` lines."""
     sentences = [
-        stretch[start : start + _SENTENCE_CHARACTERS]
+        stretch[start : start + _SENTENCE_CHARACTERS].translate(_WITHOUT_RESERVED)
         for stretch in stretches
         for start in range(0, len(stretch), _SENTENCE_CHARACTERS)
     ]
