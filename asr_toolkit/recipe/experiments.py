@@ -1,0 +1,54 @@
+"""What an experiment folder says of itself, and the rule that one tag is for one model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.options import flag
+from asr_toolkit.recipe.fingerprints import UNKNOWN, read_record
+
+EXP = Path("exp")
+DESCRIPTION = "experiment.json"
+
+
+@dataclass(frozen=True)
+class Description:
+    train_set: str
+    tag: str
+    settings: dict[str, Any]
+    data: str = UNKNOWN  # a fingerprint of the training and validation manifests' content
+
+
+def others_of(wanted: Description) -> dict[Path, str]:
+    """The experiments with this training set and tag but another model, and how each differs."""
+    found = {}
+    for file in sorted(EXP.glob(f"*/{DESCRIPTION}")):
+        other = read_record(file)
+        if (other.get("train_set"), other.get("tag")) != (wanted.train_set, wanted.tag):
+            continue
+        changes = [
+            f"{flag(name)} {other['settings'][name]} (now {value})"
+            for name, value in wanted.settings.items()
+            if other["settings"].get(name, value) != value
+        ]
+        if changes:
+            found[file.parent] = some_of(changes)
+        elif wanted.data not in (UNKNOWN, other["data"]):
+            found[file.parent] = "other audio, transcripts or dictionary"
+    return found
+
+
+def require_free_tag(wanted: Description) -> None:
+    for folder, difference in others_of(wanted).items() if wanted.tag else ():
+        raise UserError(
+            f"--tag {wanted.tag} belongs to {folder}, which has {difference}. "
+            "Give the same settings again, or another --tag."
+        )
+
+
+def keep_old_log(log: Path) -> None:
+    """A runner starts its log afresh, but a continued training's earlier part is worth keeping."""
+    if log.is_file():
+        earlier = len(list(log.parent.glob(f"{log.name}.*")))
+        log.rename(f"{log}.{earlier + 1}")

@@ -1,0 +1,209 @@
+"""The steps of stages 1 to 5. Each name ends with a fingerprint of all that shapes its content."""
+
+import json
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from asr_toolkit.errors import UserError
+from asr_toolkit.recipe.data import DUMP, Data
+from asr_toolkit.recipe.experiments import DESCRIPTION, EXP, Description
+from asr_toolkit.recipe.fingerprints import UNKNOWN, digest, file_digest
+from asr_toolkit.recipe.flags import Flags, Forwarded, as_flags
+from asr_toolkit.recipe.results import DECODE_NOTE, SCORE, DecodeNote
+from asr_toolkit.recipe.runners import Runners, job_count
+from asr_toolkit.recipe.sets import DATA
+from asr_toolkit.recipe.steps import Parts, Step
+from asr_toolkit.training.settings import parse_training
+
+_HASH_LENGTH = 8
+# Fewer than these are done sooner than another job starts.
+_LEAST_FOR_FEATURES, _LEAST_FOR_DECODING = 400, 50
+_STORE_SUFFIXES = {"mat": "ark", "hdf5": "h5"}
+_TRAINING_LENGTH = ("epochs", "patience", "early_stop_criterion")
+
+
+class Plan:
+    def __init__(self, flags: Flags, runners: Runners, data: Data, command: str) -> None:
+        self._flags, self._recipe, self._runners = flags, flags.recipe, runners
+        self._data, self._command = data, command
+        units = flags.units
+        self._unit = units.unit + (str(units.nbpe) if units.unit in ("bpe", "unigram") else "")
+        self._feature_flags = as_flags(flags.features, flags.store)
+        self._references: dict[str, dict[str, bytes]] = {}
+
+    def features(self, name: str) -> Step:
+        content = self._data.print(name)
+        key = digest(self._feature_flags, content.audio)
+        folder = DUMP / name / _named(f"fbank{self._flags.features.n_mels}", key)
+        # A clip that is validated on or decoded is never left out.
+        is_scored = name in (self._recipe.train_dev, *self._recipe.recog_sets)
+        options = self._feature_flags + ([] if is_scored else ["--skip-unreadable"])
+        count = job_count(
+            self._runners.train_cmd, self._recipe.nj, content.utterances, _LEAST_FOR_FEATURES
+        )
+        store = f"feats.{{}}.{_STORE_SUFFIXES[self._flags.store.filetype]}"
+        return Step(
+            1,
+            folder,
+            key,
+            {"data": DATA / name, "out": folder, "options": options},
+            outputs=("feats.scp", "utt2num_frames", "features.json"),
+            data_set=name,
+            family=digest(self._feature_flags),
+            parts=Parts(count, "log/features.{}.log", ("feats.{}.json", store)),
+            holds_paths=True,
+        )
+
+    def cmvn(self) -> Step:
+        features = self.features(self._data.base)
+        out = features.target / "cmvn.ark"
+        return Step(1, out, features.key, {"dump": features.target, "out": out}, needs=[features])
+
+    def units(self) -> Step:
+        base = self._data.base
+        key = digest(base, self._unit, self._transcripts(base))
+        folder, file = DATA / _named(f"lang_{self._unit}", key), f"{base}_units.txt"
+        return Step(
+            2,
+            folder,
+            key,
+            {"data": DATA / base, "out": folder / file, "options": as_flags(self._flags.units)},
+            outputs=(file, f"{base}_units.tokenizer.json"),
+            data_set=base,
+            family=digest(base, self._unit),
+            editable=file,
+        )
+
+    def manifest(self, name: str) -> Step:
+        features, cmvn, units = self.features(name), self.cmvn(), self.units()
+        content = self._manifest_content(name)
+        out = DUMP / name / f"{_named(f'data_{self._unit}', content)}.json"
+        variables = {"data": DATA / name, "dump": features.target, "out": out, "cmvn": cmvn.target}
+        return Step(
+            2,
+            out,
+            # It holds offsets into the feature files, which differ each time that those are made.
+            digest(content, features.record().get("run")),
+            variables | {"dict": units.target / units.editable},
+            needs=[features, cmvn, units],
+            data_set=name,
+            family=digest(units.family, features.family),
+        )
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """Every setting that changes the model or its data."""
+        flags = self._flags
+        features = asdict(flags.features) | asdict(flags.store) | asdict(flags.normalize)
+        others = {"unit": self._unit, "train_dev": self._recipe.train_dev}
+        return flags.training.identity() | features | others
+
+    def description(self) -> Description:
+        recipe = self._recipe
+        data = digest(*map(self._manifest_content, (recipe.train_set, recipe.train_dev)))
+        return Description(recipe.train_set, recipe.tag, self.settings, data)
+
+    def experiment(self) -> Path:
+        recipe, training = self._recipe, self._flags.training
+        # Only what differs from the defaults, so that a setting added later renames nothing.
+        usual = parse_training([]).identity()
+        chosen = {key: value for key, value in training.identity().items() if value != usual[key]}
+        key = digest(chosen, recipe.train_dev, self.description().data)
+        name = _named(f"{recipe.train_set}_{training.model.etype}_{self._unit}", key)
+        return EXP / (f"{name}_{recipe.tag}" if recipe.tag else name)
+
+    def training(self) -> Step:
+        setup, folder, units = self._flags.training, self.experiment(), self.units()
+        train, valid = map(self.manifest, (self._recipe.train_set, self._recipe.train_dev))
+        options, files = _frozen(self._flags.to_train, folder / "conf")
+        options += ["--train-json", train.target, "--valid-json", valid.target]
+        options += ["--dict", units.target / units.editable, "--outdir", folder / "results"]
+        length = [getattr(setup.run, name) for name in _TRAINING_LENGTH]
+        return Step(
+            4,
+            folder,
+            digest(setup.identity(), length),
+            {"log": folder / "train.log", "options": options},
+            outputs=(f"results/{setup.final_model}",),
+            needs=[*train.needs, *valid.needs, train, valid],
+            files=files | {folder / DESCRIPTION: _json(self.description())},
+        )
+
+    def model(self) -> Path:
+        file = self._recipe.recog_model or self._flags.training.final_model
+        return self.experiment() / "results" / file
+
+    def decoding(self, name: str) -> Step:
+        manifest, model, search = self.manifest(name), self.model(), self._flags.decoding.search
+        method = search.search + ("" if search.search == "greedy" else str(search.beam_size))
+        settings = self._flags.decoding.identity()
+        label = _named(f"decode_{name}_{method}", digest(settings, model.name))
+        folder = self.experiment() / label
+        options, files = _frozen(self._flags.to_decode, folder / "conf")
+        note = DecodeNote(
+            name, manifest.target.name, model.name, self.weights, settings, self._command
+        )
+        files[folder / DECODE_NOTE] = _json(note)
+        files |= {folder / "conf" / file: text for file, text in self.references(name).items()}
+        count = job_count(
+            self._runners.decode_cmd,
+            self._recipe.nj,
+            self._data.print(name).utterances,
+            _LEAST_FOR_DECODING,
+        )
+        return Step(
+            5,
+            folder,
+            digest(settings, self.weights, note.manifest),
+            {"out": folder, "model": model, "manifest": manifest.target, "options": options},
+            outputs=("ref.trn", "hyp.trn", "result.txt", SCORE),
+            needs=[*manifest.needs, manifest],
+            parts=Parts(count, "log/decode.{}.log", ("data.{}.json",)),
+            files=files,
+        )
+
+    def packing(self) -> Step:
+        out, search = self.experiment() / "model.asr", self._flags.decoding.search
+        variables = {"model": self.model(), "out": out, "log": out.with_name("pack.log")}
+        key = digest(asdict(search), self.weights)
+        return Step(5, out, key, variables | {"options": as_flags(search)})
+
+    @cached_property
+    def weights(self) -> str:
+        """Only asked for once training has ended."""
+        return file_digest(self.model()) or UNKNOWN
+
+    def references(self, name: str) -> dict[str, bytes]:
+        """What a set is scored against, as it was when first asked for."""
+        if name not in self._references:
+            files = [DATA / name / "text", DATA / name / "utt2spk"]
+            self._references[name] = {f.name: f.read_bytes() for f in files if f.is_file()}
+        return self._references[name]
+
+    def _manifest_content(self, name: str) -> str:
+        units, speakers = self.units(), self._data.print(name).speakers
+        made_from = (self.features(name).key, self.cmvn().key, units.key, units.edits())
+        return digest(*made_from, self._transcripts(name), speakers)
+
+    def _transcripts(self, name: str) -> str:
+        if not (content := self._data.print(name)).has_text:
+            raise UserError(f"there is no {DATA / name / 'text'}. Every set needs transcripts.")
+        return content.text
+
+
+def _named(readable: str, key: str) -> str:
+    return f"{readable}_{key[:_HASH_LENGTH]}"
+
+
+def _frozen(forwarded: Forwarded, folder: Path) -> tuple[list[Any], dict[Path, bytes]]:
+    """A step's options, with its config files replaced by copies in `folder`."""
+    copies = {option: folder / f"{option[2:]}.yaml" for option in forwarded.files}
+    options = [word for pair in copies.items() for word in pair]
+    files = {copies[option]: content for option, content in forwarded.files.items()}
+    return [*options, *forwarded.flags], files
+
+
+def _json(note: Description | DecodeNote) -> bytes:
+    return json.dumps({"version": 1, **asdict(note)}, indent=2).encode() + b"\n"

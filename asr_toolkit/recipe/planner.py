@@ -1,0 +1,200 @@
+"""Answers the stage library's one question: what is the next stale step of this kind?
+
+Each answer is a generator. It yields the shell variables of a step, and is resumed only once the
+shell has run that step with success, so what follows a `yield` is the step's completion.
+"""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.recipe import experiments
+from asr_toolkit.recipe.data import Data
+from asr_toolkit.recipe.experiments import Description
+from asr_toolkit.recipe.flags import Flags
+from asr_toolkit.recipe.locks import Locks
+from asr_toolkit.recipe.plan import Plan
+from asr_toolkit.recipe.results import error_rates, write_results
+from asr_toolkit.recipe.runners import choose_runners, is_local
+from asr_toolkit.recipe.sets import DATA
+from asr_toolkit.recipe.settings import base_of
+from asr_toolkit.recipe.steps import Step, Variables
+
+logger = logging.getLogger(__name__)
+
+
+class Planner:
+    def __init__(self, flags: Flags, command: str, datadir: Path | None, watch: str) -> None:
+        self._flags, self._recipe = flags, flags.recipe
+        self._runners = choose_runners(flags, os.environ)
+        self._locks = Locks(None if flags.recipe.dry_run else DATA / ".lock")
+        self._data = Data(flags, self._locks, datadir, watch)
+        self._plan = Plan(flags, self._runners, self._data, command)
+        self._planned: set[Path] = set()  # in a dry run, what would have been made by now
+        self.kinds: dict[str, Callable[[], Iterator[Variables]]] = {
+            "start": self._start,
+            "download": self._data.download,
+            "prepare": self._data.prepare,
+            "perturb": lambda: self._data.perturb(self._sets(1)),
+            "features": self._features,
+            "cmvn": lambda: self._work([self._plan.cmvn()]),
+            "units": lambda: self._work([self._plan.units()]),
+            "manifest": self._manifests,
+            "train": self._train,
+            "decode": self._decode,
+            "pack": self._pack,
+            "results": self._results,
+        }
+
+    def _start(self) -> Iterator[Variables]:
+        recipe, run = self._recipe, self._flags.training.run
+        if recipe.stop_stage >= 4:
+            experiments.require_free_tag(
+                Description(recipe.train_set, recipe.tag, self._plan.settings)
+            )
+        try:
+            if recipe.stage > 0:
+                self._data.require_prepared()
+                self._require_earlier_stages()
+        except UserError as error:
+            if not recipe.dry_run:
+                raise
+            logger.warning(f"Warning: without --dry-run, this would stop: {error}")
+        # A login node's GPUs say nothing of those that a queue will give.
+        trains_here = recipe.runs(4) and is_local(self._runners.cuda_cmd) and not recipe.dry_run
+        yield asdict(self._runners) | {
+            "first_stage": recipe.stage,
+            "last_stage": recipe.stop_stage,
+            "dry_run": "true" if recipe.dry_run else "",
+            "gpus_here": run.ngpu if run.uses_gpus and trains_here else 0,
+        }
+
+    def _sets(self, stage: int) -> list[str]:
+        """All sets in a stage that runs. Before that, the perturbed sets that a later one reads."""
+        recipe = self._recipe
+        if recipe.stage <= stage:
+            return self._data.sets
+        return [name for name in self._sets_read() if base_of(name) != name]
+
+    def _sets_read(self) -> list[str]:
+        recipe = self._recipe
+        if recipe.stage <= 2:
+            return self._data.sets
+        training = [recipe.train_set, recipe.train_dev] if recipe.runs(4) else []
+        return list(dict.fromkeys(training + (recipe.recog_sets if recipe.runs(5) else [])))
+
+    def _require_earlier_stages(self) -> None:
+        plan, first, on_demand = self._plan, self._recipe.stage, self._sets(0)
+        manifests = [plan.manifest(name) for name in self._sets_read() if first > 1]
+        steps = [step for each in manifests for step in (*each.needs, each) if step.stage < first]
+        for step in steps:
+            self._locks.use(step.target)
+        missing = [s for s in steps if s.data_set not in on_demand and not s.is_done()]
+        if missing:
+            step = min(missing, key=lambda step: step.stage)
+            raise UserError(
+                f"{step.target} is missing or out of date, for this data and these settings. "
+                f"Run --stage {step.stage} first."
+            )
+        if first == 5:
+            self._require_model()
+
+    def _require_model(self) -> None:
+        training, model = self._plan.training(), self._plan.model()
+        if not training.target.is_dir():
+            others = experiments.others_of(self._plan.description())
+            hint = "".join(f"\n{folder} has {change}." for folder, change in [*others.items()][:3])
+            raise UserError(
+                f"no model has been trained with these flags. Run --stage 4 first.{hint}"
+            )
+        if self._recipe.recog_model:
+            return
+        if "sizes" not in training.record() or not model.is_file():
+            raise UserError(
+                f"the training in {training.target} hasn't finished. Run --stage 4 first, "
+                "or decode what there is with --recog-model model.best."
+            )
+        if not training.is_done():
+            logger.warning(
+                f"Note: {model} was trained with another --epochs or --patience, and is decoded "
+                "as it is. --stage 4 trains on."
+            )
+
+    def _features(self) -> Iterator[Variables]:
+        for step in map(self._plan.features, self._sets(1)):
+            yield from self._work([step])
+            # Where Kaldi's and ESPnet's tools look for the set's features.
+            link, index = step.target.parent / "feats.scp", Path(step.target.name, "feats.scp")
+            if self._recipe.dry_run or link.resolve() == (link.parent / index).resolve():
+                continue
+            with self._locks.making(link):
+                if link.is_symlink() or not link.exists():
+                    link.unlink(missing_ok=True)
+                    link.symlink_to(index)
+
+    def _manifests(self) -> Iterator[Variables]:
+        if self._recipe.stop_stage >= 5:
+            for name in self._recipe.recog_sets:
+                self._plan.references(name)  # now, while they are what the manifests hold
+        yield from self._work(map(self._plan.manifest, self._sets(2)))
+
+    def _train(self) -> Iterator[Variables]:
+        step, description = self._plan.training(), self._plan.description()
+        with self._locks.making(f"--tag {description.tag}"):
+            experiments.require_free_tag(description)
+            if not self._recipe.dry_run and not step.target.exists():
+                step.write_files()  # which takes the tag
+        is_resumed = self._flags.to_train.names_a_snapshot
+        for variables in self._work([step], force=is_resumed):
+            if not self._recipe.dry_run:
+                experiments.keep_old_log(variables["log"])
+            yield variables
+
+    def _decode(self) -> Iterator[Variables]:
+        experiment, model = self._plan.experiment(), self._plan.model()
+        if not self._recipe.recog_model:  # The weights must not change between sets.
+            self._locks.freeze(experiment)
+        if not (self._recipe.dry_run or model.is_file()):
+            models = sorted(path.name for path in model.parent.glob("model.*"))
+            raise UserError(f"there is no {model}. --recog-model takes one of: {some_of(models)}.")
+        steps = map(self._plan.decoding, self._recipe.recog_sets)
+        yield from self._work(steps, force=experiment in self._planned)
+
+    def _pack(self) -> Iterator[Variables]:
+        return self._work([self._plan.packing()], force=self._plan.experiment() in self._planned)
+
+    def _results(self) -> Iterator[Variables]:
+        if not self._recipe.dry_run:
+            experiment = self._plan.experiment()
+            folders = [self._plan.decoding(name).target for name in self._recipe.recog_sets]
+            write_results(experiment, folders)
+            print(f"{error_rates(folders)}\nResults: {experiment / 'RESULTS.md'}")
+            print(f"Model: {experiment / 'model.asr'}", flush=True)
+        yield from ()
+
+    def _work(self, steps: Iterable[Step], force: bool = False) -> Iterator[Variables]:
+        for step in steps:
+            self._locks.use(step.target)
+            is_forced = force or any(need.target in self._planned for need in step.needs)
+            if not is_forced and step.is_done():
+                logger.info(f"Up to date: {step.target}")
+            elif self._recipe.dry_run:
+                self._planned.add(step.target)
+                yield step.variables | {"nj": step.job_count()}
+            else:
+                with self._locks.making(step.target):
+                    if is_forced or not step.is_done():  # Another run may have made it meanwhile.
+                        yield from self._make(step)
+
+    def _make(self, step: Step) -> Iterator[Variables]:
+        finished, jobs = len(step.finished_jobs()), step.begin()
+        kept = f" ({finished} of its {jobs} jobs are done)" if finished else ""
+        logger.info(f"Making {step.target}{kept}")
+        yield step.variables | {"nj": jobs}
+        if step.data_set:
+            self._data.require_unchanged(step.data_set)
+        step.finish(jobs)
+        step.remove_superseded(self._locks)

@@ -1,0 +1,77 @@
+"""An experiment's RESULTS.md: the error rates of every decode of its present weights."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from asr_toolkit.files import read_json, read_text, write_text
+from asr_toolkit.options import flag, settings_from
+from asr_toolkit.recipe.fingerprints import file_digest, read_record
+
+DECODE_NOTE = "conf/decode.json"
+SCORE = "score.json"
+_HEADER = ("set", "utterances", "words", "WER", "95% interval", "CER", "folder")
+
+
+@dataclass(frozen=True)
+class DecodeNote:
+    data_set: str
+    manifest: str
+    model: str
+    weights: str
+    search: dict[str, Any]
+    command: str
+
+
+def error_rates(folders: Iterable[Path]) -> str:
+    """A Markdown table that also reads well in a terminal."""
+    rows = [_HEADER, *map(_row, folders)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, tuple("-" * width for width in widths))
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+
+
+def write_results(experiment: Path, packed: list[Path]) -> None:
+    """`packed` are this run's decode folders, whose settings are those in model.asr."""
+    manifests = {note.data_set: note.manifest for note in map(_note, packed)}
+    groups: dict[str, list[Path]] = {_title(_note(packed[0])): []}
+    weights: dict[str, str] = {}
+    for folder in sorted(file.parent for file in experiment.glob(f"decode_*/{SCORE}")):
+        if read_record(folder / DECODE_NOTE) and _is_current(folder, manifests, weights):
+            groups.setdefault(_title(_note(folder)), []).append(folder)
+    lines = [f"# {experiment.name}", "", "Error rates are in percent."]
+    for index, (title, folders) in enumerate(groups.items()):
+        lines += ["", f"## {title}", ""]
+        lines += [] if index else ["`model.asr` holds these weights and search settings.", ""]
+        lines += [error_rates(folders), ""]
+        lines += [f"    {command}" for command in dict.fromkeys(_note(f).command for f in folders)]
+    text, path = "\n".join(lines) + "\n", experiment / "RESULTS.md"
+    if not path.exists() or read_text(path) != text:
+        write_text(path, text)
+
+
+def _is_current(folder: Path, manifests: Mapping[str, str], weights: dict[str, str]) -> bool:
+    note = _note(folder)
+    if note.model not in weights:
+        weights[note.model] = file_digest(folder.parent / "results" / note.model)
+    same_data = manifests.get(note.data_set, note.manifest) == note.manifest
+    return same_data and note.weights == weights[note.model]
+
+
+def _note(folder: Path) -> DecodeNote:
+    return settings_from(DecodeNote, read_json(folder / DECODE_NOTE))
+
+
+def _title(note: DecodeNote) -> str:
+    options = " ".join(f"{flag(name)} {value}" for name, value in note.search.items())
+    return f"{note.model} with `{options}`"
+
+
+def _row(folder: Path) -> tuple[str, ...]:
+    score = read_json(folder / SCORE)
+    low, high = score["wer_interval"]
+    counts = (str(score["utterances"]), str(score["words"]))
+    rates = (f"{score['wer']:.2f}", f"{low:.2f} to {high:.2f}", f"{score['cer']:.2f}")
+    cells = (_note(folder).data_set, *counts, *rates, folder.name)
+    return tuple(cell.replace("|", "\\|") for cell in cells)

@@ -1,0 +1,3 @@
+# For Turkish and Azerbaijani: case: lower-turkic
+case: lower
+punctuation: remove

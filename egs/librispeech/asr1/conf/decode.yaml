@@ -1,0 +1,2 @@
+beam-size: 20
+ctc-weight: 0.5

@@ -1,0 +1,2 @@
+n-mels: 80
+compress: true # a quarter of the disk space

@@ -1,0 +1,2 @@
+unit: unigram
+nbpe: 5000

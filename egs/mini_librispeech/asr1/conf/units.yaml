@@ -1,0 +1,2 @@
+unit: unigram
+nbpe: 200

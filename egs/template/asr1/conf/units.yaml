@@ -1,0 +1,1 @@
+unit: char # or word, bpe or unigram
