@@ -15,7 +15,7 @@ from asr_toolkit.jobs.backend import State
 from asr_toolkit.jobs.node import PYTHON, Orders
 from asr_toolkit.jobs.queue_file import QueueFile, parse_queue_file
 from asr_toolkit.jobs.request import Request
-from asr_toolkit.jobs.scheduler import Scheduler, SchedulerError, Submission, ask
+from asr_toolkit.jobs.scheduler import Scheduler, SchedulerError, Submission
 from asr_toolkit.jobs.slurm import Slurm
 from asr_toolkit.jobs.watch import Watch
 
@@ -55,8 +55,8 @@ class Cluster:
         stem = Path(request.log).stem.replace(request.variable, "")
         name = re.sub(r"[^A-Za-z0-9_-]+", "_", stem).strip("_-")
         self._name = name if name[:1].isalpha() else f"job{name}"
-        folder = request.log_of(request.indices[0]).absolute().parent / "q"
-        self._script = folder / f"{stem.strip('.') or 'job'}.sh"
+        first_log = request.log_of(request.indices[0]).absolute()
+        self._script = first_log.parent / "q" / f"{first_log.name}.sh"
         self._watch: Watch | None = None
 
     def describe(self, indices: Sequence[int]) -> str:
@@ -78,7 +78,7 @@ class Cluster:
         write_text(self._script, self._script_text(indices, folder, output))
         output.unlink(missing_ok=True)
         try:
-            answer = ask(*command)
+            answer = self._scheduler.submit(command)
         except SchedulerError as error:
             raise UserError(f"the job was refused: {error}\n{shlex.join(command)}") from None
         job = self._scheduler.job_id(answer)

@@ -25,7 +25,7 @@ def drive(name: str, request: Request, backend: Backend) -> int:
     if request.dry_run:
         print(backend.describe(todo))
         return 0
-    _remove_old_logs(request, todo)
+    _empty_old_logs(request, todo)
     only_log = request.log_of(todo[0]) if len(request.indices) == 1 else None
     display = Display(name, only_log, request.follow)
     states = dict.fromkeys(request.indices, State(Phase.DONE))
@@ -57,14 +57,14 @@ def drive(name: str, request: Request, backend: Backend) -> int:
     return 1 if failed else 0
 
 
-def _remove_old_logs(request: Request, indices: list[int]) -> None:
+def _empty_old_logs(request: Request, indices: list[int]) -> None:
     """Jobs only append, so that a resubmitted or requeued one keeps what it wrote before."""
     for log in map(request.log_of, indices):
         log.parent.mkdir(parents=True, exist_ok=True)
         if log.is_dir():
             raise UserError(f"the log {log} is a folder. Name a file.")
-        if log.is_file() and not log.is_symlink():
-            log.unlink()
+        if log.is_file():
+            log.write_bytes(b"")
 
 
 def _wait(backend: Backend, states: dict[int, State], display: Display, stops: list[int]) -> None:

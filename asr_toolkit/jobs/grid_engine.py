@@ -3,10 +3,12 @@
 import getpass
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from asr_toolkit.jobs.scheduler import (
     Report,
     Scheduler,
+    SchedulerError,
     Seen,
     Submission,
     ask,
@@ -54,6 +56,16 @@ class GridEngine(Scheduler):
             return command
         return without(command, "-tc")
 
+    def submit(self, command: list[str]) -> str:
+        try:
+            return ask(*command)
+        except SchedulerError as error:
+            if "no suitable queues" not in str(error):
+                raise
+        *options, script = without(command, "-w")
+        _check_is_possible(options, script)
+        return ask(*options, "-w", "n", script)
+
     def job_id(self, answer: str) -> str | None:
         match = re.search(r"^(?:Your job(?:-array)? )?([0-9]+)\b", answer, re.MULTILINE)
         return match and match[1]
@@ -93,6 +105,21 @@ class GridEngine(Scheduler):
 
     def warn_after(self, words: Sequence[str]) -> float | None:
         return warning_time(words, "h_rt")
+
+
+def _check_is_possible(options: list[str], script: str) -> None:
+    """Ask again without the values that hosts measure, such as mem_free and arch.
+
+    `-w e` knows nothing of those, so it refuses every job that names one.
+    """
+    measured = set(re.findall(r"\b[hg]l:(\w+)=", ask("qhost", "-F")))
+    lists = [value for flag, value in pairwise(options) if flag == "-l"]
+    requests = [request for text in lists for request in text.split(",")]
+    fixed = ",".join(request for request in requests if request.split("=")[0] not in measured)
+    ask(*without(options, "-l"), *(["-l", fixed] if fixed else []), "-w", "v", script)
+    for memory in (r.removeprefix("mem_free=") for r in requests if r.startswith("mem_free=")):
+        if "hl:mem_total" not in ask("qhost", "-F", "mem_total", "-l", f"mem_total={memory}"):
+            raise SchedulerError(f"no host has {memory} of memory")
 
 
 def _error_reason(job: str) -> str:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -47,9 +48,8 @@ class Result:
 
 def run_task() -> int:
     """Run this task of the orders on standard input."""
-    start = time.monotonic()
-    stops, warnings = processes.catch(*_STOP_SIGNALS), processes.catch(signal.SIGUSR1)
     orders = Orders(**json.load(sys.stdin))
+    supervisor = _Supervisor(signal.SIGUSR1, orders.warn_after)
     index = orders.indices[_number(orders.task_variables) - 1 if len(orders.indices) > 1 else 0]
     status_file = Path(orders.status_folder, str(index))
     saved_mark = status_file.with_suffix(".saved")
@@ -62,14 +62,14 @@ def run_task() -> int:
     request = Request(orders.log, orders.command, orders.variable)
     cores = _number(orders.cores_variables)
     task = Task(request.log_of(index), request.command_of(index), cores, environment, wrapper)
-    warn_time = None if orders.warn_after is None else start + orders.warn_after
-    status = _supervise(task.process, stops, warnings, warn_time)
+    status = supervisor.wait(task.process, is_srun=bool(wrapper))
     if status == 0 and saved_mark.exists():
         status = EXIT_RESUBMIT
     if status == EXIT_RESUBMIT:
         time.sleep(0.5)  # A cancellation may have reached the command before this process.
-    status = task.finish(stops[0] if stops else 0, status)
-    write_json(status_file, asdict(Result(status, was_stopped=bool(stops))))
+    stop_signal = next(iter(supervisor.stops), 0)
+    status = task.finish(stop_signal, status)
+    write_json(status_file, asdict(Result(status, was_stopped=bool(stop_signal))))
     return 1 if status else 0  # Never the command's own: Grid Engine acts on 99 and 100.
 
 
@@ -79,10 +79,10 @@ def run_copy(saved_mark: str, command: Sequence[str]) -> int:
     That kills every node when one fails, so a copy that saved its work must not look as if it had
     failed: the others may still be saving theirs.
     """
-    stops, warnings = processes.catch(*_STOP_SIGNALS), processes.catch(signal.SIGUSR1)
-    status = _supervise(subprocess.Popen(command), stops, warnings, None)
+    supervisor = _Supervisor(slurm.NODE_WARNING)
+    status = supervisor.wait(subprocess.Popen(command))
     if status != EXIT_RESUBMIT:
-        return status
+        return status or int(bool(supervisor.stops))
     Path(saved_mark).touch()
     return 0
 
@@ -92,21 +92,37 @@ def _number(variables: Sequence[str]) -> int:
     return next((int(value) for value in values if value.isdigit()), 1)
 
 
-def _supervise(
-    process: subprocess.Popen[bytes], stops: list[int], warnings: list[int], warn_time: float | None
-) -> int:
-    """Wait for the command. A scheduler itself stops all of a job, but warns only this process."""
-    warned = False
-    while True:
-        try:
-            return shell_status(process.wait(timeout=0.25))
-        except subprocess.TimeoutExpired:
-            pass
-        is_due = stops or warnings or (warn_time is not None and time.monotonic() > warn_time)
-        if is_due and not warned:
-            # USR1 would kill a command that has no handler. It may finish in the time that is
-            # left, or it may be a trainer that is still starting, so keep looking.
-            members = processes.family([process.pid])
-            listeners = [pid for pid in members if processes.handles(pid, signal.SIGUSR1)]
-            processes.send(listeners, signal.SIGUSR1)
-            warned = bool(listeners)
+class _Supervisor:
+    """Catches the scheduler's signals and passes them on to the command."""
+
+    def __init__(self, warning: int, warn_after: float | None = None) -> None:
+        self.stops = processes.catch(*_STOP_SIGNALS)
+        self._warnings = processes.catch(signal.SIGUSR1, warning)
+        self._warn_time = time.monotonic() + (float("inf") if warn_after is None else warn_after)
+
+    def wait(self, process: subprocess.Popen[bytes], *, is_srun: bool = False) -> int:
+        warned = stopped = False
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                return shell_status(process.wait(timeout=0.25))
+            is_due = self._warnings or time.monotonic() > self._warn_time
+            if is_srun:  # It answers TERM by killing the copies, so they are only ever warned.
+                if is_due or self.stops:
+                    slurm.warn_every_node()
+                    time.sleep(2)
+            elif self.stops and not stopped:
+                processes.send(processes.family([process.pid]), signal.SIGTERM)
+                stopped = True
+            elif is_due and not warned:
+                warned = _warn(process.pid)
+
+
+def _warn(pid: int) -> bool:
+    """Whether any process took the warning.
+
+    USR1 would kill one that has no handler. That one may finish in the time that is left, or it may
+    be a trainer that is still starting.
+    """
+    listeners = [p for p in processes.family([pid]) if processes.handles(p, signal.SIGUSR1)]
+    processes.send(listeners, signal.SIGUSR1)
+    return bool(listeners)

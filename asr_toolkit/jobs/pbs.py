@@ -94,7 +94,9 @@ class Pbs(Scheduler):
             return Report(Seen.LOST, f"PBS ended it before it ran ({comment or 'qdel'})")
         status = int(fields["exit_status"])
         if status == (-11 if self._is_torque else -29):
-            return Report(Seen.EVICTED, "PBS reports that it ran out of walltime")
+            return Report(
+                Seen.EVICTED, "PBS reports that it ran out of walltime", may_be_cancelled=False
+            )
         reason = f"PBS reports exit status {status}" + (f" ({comment})" if comment else "")
         return Report(Seen.EXITED if 0 <= status <= 128 else Seen.LOST, reason)
 

@@ -28,6 +28,7 @@ class Seen(Enum):
 class Report:
     seen: Seen
     reason: str = ""
+    may_be_cancelled: bool = True  # False when the scheduler rules that out
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,9 @@ class Scheduler(ABC):
     @abstractmethod
     def submit_command(self, words: list[str], submission: Submission) -> list[str]:
         """The site's and the user's `words`, completed up to the script's name."""
+
+    def submit(self, command: list[str]) -> str:
+        return ask(*command)
 
     @abstractmethod
     def job_id(self, answer: str) -> str | None:

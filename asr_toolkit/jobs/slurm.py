@@ -2,7 +2,9 @@
 
 import os
 import re
+import signal
 from collections.abc import Sequence
+from contextlib import suppress
 
 from asr_toolkit.jobs.scheduler import (
     Report,
@@ -13,6 +15,9 @@ from asr_toolkit.jobs.scheduler import (
     ask,
     warning_margin,
 )
+
+# Slurm signals every process of a step, so the warning travels as one that is ignored by default.
+NODE_WARNING = signal.SIGURG
 
 _ENDINGS = {
     "COMPLETED": Seen.EXITED,
@@ -71,7 +76,7 @@ class Slurm(Scheduler):
 
     def query(self, job: str) -> dict[int, Report]:
         number, cluster = _split_id(job)
-        columns = "--Format=ArrayTaskID:20,State:30,exit_code:20,Reason:200"
+        columns = "--Format=ArrayTaskID:20,State:30,exit_code:20,Partition:999,Reason:200"
         try:
             rows = ask(
                 "squeue", "-h", "--all", "--array", "-t", "all", "-j", number, columns, *cluster
@@ -80,10 +85,10 @@ class Slurm(Scheduler):
             if "Invalid job id" in str(error):
                 return {}
             raise
-        found = re.findall(r"^(N/A|[0-9]+) +(\S+) +([0-9]+) +(.*?) *$", rows, re.MULTILINE)
+        found = re.findall(r"^(N/A|[0-9]+) +(\S+) +([0-9]+) +(\S+) +(.*?) *$", rows, re.MULTILINE)
         return {
-            1 if task == "N/A" else int(task): _report(state, int(wait_status), reason)
-            for task, state, wait_status, reason in found
+            1 if task == "N/A" else int(task): _report(state, int(wait_status), partitions, reason)
+            for task, state, wait_status, partitions, reason in found
         }
 
     def cancel(self, job: str) -> None:
@@ -108,15 +113,22 @@ def on_every_node() -> tuple[list[str], dict[str, str]]:
     return words, meeting_place
 
 
-def _report(state: str, wait_status: int, reason: str) -> Report:
+def warn_every_node() -> None:
+    with suppress(SchedulerError):
+        ask("scancel", f"--signal={NODE_WARNING.value}", os.environ["SLURM_JOB_ID"])
+
+
+def _report(state: str, wait_status: int, partitions: str, reason: str) -> Report:
     reason = "" if reason == "None" else reason
-    if state == "PENDING" and _HOPELESS.search(reason):
-        return Report(Seen.LOST, f"Slurm will never start it ({reason})")
+    # With several partitions the reason is that of one, and the job may yet start in another.
+    if state == "PENDING" and "," not in partitions and _HOPELESS.search(reason):
+        advice = "Compare its time, nodes and memory with the limits that `sinfo -l` shows"
+        return Report(Seen.LOST, f"Slurm won't start it in {partitions} ({reason}). {advice}")
     if state not in _ENDINGS:
         return Report(Seen.PENDING, reason) if state == "PENDING" else Report(Seen.RUNNING)
     if state == "FAILED" and wait_status & 0x7F:
         return Report(Seen.LOST, f"Slurm reports FAILED (signal {wait_status & 0x7F})")
-    return Report(_ENDINGS[state], f"Slurm reports {state}")
+    return Report(_ENDINGS[state], f"Slurm reports {state}", may_be_cancelled=False)
 
 
 def _split_id(job: str) -> tuple[str, list[str]]:

@@ -88,10 +88,9 @@ class Watch:
             if now - self._ended_at.setdefault(index, now) < self._request.status_wait:
                 return State(Phase.RUNNING, "ended; waiting for its status file")
             return State(Phase.FAILED, f"it left no status, and {report.reason}")
-        is_evicted = report.seen is Seen.EVICTED
-        if result.status == EXIT_RESUBMIT and (is_evicted or not result.was_stopped):
+        if result.status == EXIT_RESUBMIT and not (result.was_stopped and report.may_be_cancelled):
             return State(Phase.SAVED)
-        if result.was_stopped or (is_evicted and result.status):
+        if result.was_stopped or (report.seen is Seen.EVICTED and result.status):
             return State(Phase.FAILED, f"it was stopped, and {report.reason}")
         return State(Phase.FAILED if result.status else Phase.DONE, f"exit status {result.status}")
 

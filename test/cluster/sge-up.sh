@@ -1,48 +1,21 @@
 #!/usr/bin/env bash
-# Start a throw-away Grid Engine cell with queues all.q and g.q (root; Debian 12, SGE 8.1.9).
+# Start a throw-away Grid Engine cell with queues all.q and g.q (4 GPUs) (root; Debian 12, SGE 8.1.9).
 # Usage: sge-up.sh STATE_DIR && . STATE_DIR/env.sh
 # Needs: gridengine-master gridengine-exec gridengine-client iproute2, and `unshare -nu`.
-# The daemons have no bind-address option, so they live in a private network namespace that
-# has only lo. env.sh puts wrappers for qsub, qstat, ... on PATH which enter that namespace.
 set -euo pipefail
 mkdir -p "${1:?usage: sge-up.sh STATE_DIR}"
 S=$(cd "$1" && pwd -P)
 lib=/usr/lib/gridengine share=/usr/share/gridengine
-die() { echo "sge-up: $*" >&2; exit 1; }
-# A pid file counts only if that process is alive and was started for this state dir.
-alive() { [ -s "$1" ] && grep -qzxF "SGE_TEST_STATE=$S" "/proc/$(cat "$1")/environ" 2>/dev/null; }
-retry() { until "$@" > /dev/null 2>&1; do [ $SECONDS -lt 25 ] || die "timed out: $* (see $S)"; sleep 0.2; done; }
+# shellcheck source=test/cluster/common.sh
+. "$(dirname "$0")/common.sh"
 trap 'echo "sge-up: failed at line $LINENO; see $S/run/setup.log"' ERR
-[ "$(id -u)" = 0 ] || die "must run as root"
 
-mkdir -p "$S"/{run,bin,conf,tmp,default/common,spool/qmaster/job_scripts,spool/execd}
+start_namespace qsub qstat qdel qacct qconf qhost qmod qalter qhold qrls
+printf 'export SGE_ROOT=%q SGE_CELL=default SGE_QMASTER_PORT=16444 SGE_EXECD_PORT=16445\n' "$S" >> "$S/env.sh"
+# shellcheck source=/dev/null
+. "$S/env.sh"
 cd "$S"
-{
-    printf 'export SGE_ROOT=%q SGE_CELL=default SGE_QMASTER_PORT=16444 SGE_EXECD_PORT=16445\n' "$S"
-    # shellcheck disable=SC2016
-    printf 'export PATH=%q:"$PATH"\n' "$S/bin"
-} > env.sh
-# shellcheck disable=SC1091
-. ./env.sh
-
-if ! alive run/ns.pid; then
-    if alive run/qmaster.pid || alive run/execd.pid; then die "half stopped; run sge-down.sh $S"; fi
-    rm -f run/ns.pid
-    SGE_TEST_STATE=$S setsid unshare --net --uts sh -ec \
-        'ip link set lo up; hostname localhost; echo $$ > run/ns.pid; exec sleep infinity' \
-        < /dev/null > run/ns.log 2>&1 &
-    retry alive run/ns.pid
-fi
-cat > bin/sge-enter <<WRAP
-#!/bin/sh
-pid=\$(cat '$S/run/ns.pid' 2>/dev/null)
-grep -qzxF 'SGE_TEST_STATE=$S' "/proc/\$pid/environ" 2>/dev/null || { echo 'test Grid Engine is down' >&2; exit 1; }
-exec nsenter --target "\$pid" --net --uts "\$@"
-WRAP
-for c in qsub qstat qdel qacct qconf qhost qmod qalter qhold qrls qrsh; do
-    printf '#!/bin/sh\nexec "%s/bin/sge-enter" /usr/bin/%s "$@"\n' "$S" $c > bin/$c
-done
-chmod +x bin/*
+mkdir -p conf default/common spool/qmaster/job_scripts spool/execd
 
 if [ ! -e conf/spool.done ]; then
     ln -sfn $share/util util
@@ -60,20 +33,17 @@ if [ ! -e conf/spool.done ]; then
         -e "s|flush_time=00:00:15|& accounting_flush_time=00:00:00|" \
         $share/default-configuration > conf/global
     {
-        sge-enter $lib/spoolinit classic libspoolc "$S/default/common;$S/spool/qmaster" init
-        sge-enter $lib/spooldefaults configuration "$S/conf/global"
-        sge-enter $lib/spooldefaults complexes $share/util/resources/centry
-        sge-enter $lib/spooldefaults usersets $share/util/resources/usersets
-        sge-enter $lib/spooldefaults managers root
+        enter $lib/spoolinit classic libspoolc "$S/default/common;$S/spool/qmaster" init
+        enter $lib/spooldefaults configuration "$S/conf/global"
+        enter $lib/spooldefaults complexes $share/util/resources/centry
+        enter $lib/spooldefaults usersets $share/util/resources/usersets
+        enter $lib/spooldefaults managers root
     } >> run/setup.log 2>&1
     touch conf/spool.done
 fi
 
-daemon() {
-    SGE_TEST_STATE=$S SGE_QMASTER_PIDFILE=$S/run/qmaster.pid SGE_EXECD_PIDFILE=$S/run/execd.pid \
-        TMPDIR=$S/tmp sge-enter "/usr/sbin/$1" < /dev/null >> run/setup.log 2>&1
-}
-alive run/qmaster.pid || daemon sge_qmaster
+export SGE_QMASTER_PIDFILE=$S/run/qmaster.pid SGE_EXECD_PIDFILE=$S/run/execd.pid TMPDIR=$S/tmp
+alive qmaster || daemon /usr/sbin/sge_qmaster
 retry qconf -sh
 
 if [ ! -e conf/cell.done ]; then
@@ -109,7 +79,7 @@ CONF
     touch conf/cell.done
 fi
 
-alive run/execd.pid || daemon sge_execd
+alive execd || daemon /usr/sbin/sge_execd
 # Ready when both queue instances have an empty "states" column.
 ready() { [ "$(qstat -f | awk '/@localhost/ && NF == 5' | wc -l)" = 2 ]; }
 retry ready
