@@ -8,6 +8,7 @@ from asr_toolkit.corpus.faults import Fault, refuse
 from asr_toolkit.corpus.probing import probe
 from asr_toolkit.corpus.screening import leave_out
 from asr_toolkit.corpus.settings import ScreenSettings
+from asr_toolkit.corpus.splitting import role_of
 from asr_toolkit.corpus.summary import Summary, summarize_probes
 from asr_toolkit.corpus.utterance import Utterance
 
@@ -54,6 +55,7 @@ def fix(path: Path, settings: ScreenSettings, *, decode: bool) -> dict[str, str]
         refuse(scan.faults, f"{path} is unchanged, since that needs mending by hand.")
     probes = probe(scan.utterances, decode=decode)
     reasons = {each.utterance.id: each.fault for each in probes if each.fault}
-    kept, left_out = leave_out(path.resolve().name, scan.utterances, reasons, settings)
+    role = role_of(path.resolve().name) or "train"
+    kept, left_out = leave_out(role, scan.utterances, reasons, settings)
     write_derived(path, kept, [path])
     return scan.dropped | dict(left_out)

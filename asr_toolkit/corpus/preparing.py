@@ -119,12 +119,13 @@ def write_set(
     report_written(path, utterances)
     if left_out:
         write_table(path / _LEFT_OUT_FILE, left_out)
-        where = path / _LEFT_OUT_FILE
-        logger.warning("Left out %d, listed in %s:\n%s", len(left_out), where, listing(left_out))
+        logger.warning(
+            "Left out, and listed in its file %s:\n%s", _LEFT_OUT_FILE, listing(left_out)
+        )
     else:
         (path / _LEFT_OUT_FILE).unlink(missing_ok=True)
 
 
 def report_written(path: Path, utterances: Sequence[Utterance]) -> None:
     speakers = len({each.speaker or each.id for each in utterances})
-    logger.info("%s: %d utterances, %d speakers", path, len(utterances), speakers)
+    logger.info("%s: %d utterances, %d speakers", path.name, len(utterances), speakers)

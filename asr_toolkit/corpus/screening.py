@@ -8,7 +8,7 @@ from asr_toolkit.corpus.commands import is_command
 from asr_toolkit.corpus.faults import Fault, listing
 from asr_toolkit.corpus.probing import probe
 from asr_toolkit.corpus.settings import ScreenSettings
-from asr_toolkit.corpus.splitting import is_held_out
+from asr_toolkit.corpus.splitting import role_of
 from asr_toolkit.corpus.utterance import Utterance
 from asr_toolkit.errors import UserError
 
@@ -37,8 +37,8 @@ def leave_out(
     if not faults:
         return list(utterances), []
     count = f"{name}: {len(faults)} of {len(utterances)} clips are faulty"
-    if is_held_out(name):
-        logger.warning("%s, but stay, since this set is scored:\n%s", count, listing(faults))
+    if role_of(name) != "train":
+        logger.warning("%s. They stay, as this is no training set:\n%s", count, listing(faults))
         return list(utterances), []
     if len(faults) >= len(utterances):
         raise UserError(f"{count}:\n{listing(faults)}\nCheck the paths and the format.")

@@ -35,10 +35,6 @@ def role_of(name: str) -> str:
     return next((role for role, known in _ROLE_WORDS.items() if words & known), "")
 
 
-def is_held_out(name: str) -> bool:
-    return role_of(name) in ("dev", "test")
-
-
 def seeded_order(names: Iterable[str], seed: int) -> list[str]:
     """A shuffle in which adding or removing a name moves no other, on any Python."""
     return sorted(names, key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())

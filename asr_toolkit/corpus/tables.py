@@ -1,4 +1,4 @@
-"""Kaldi's `key value` files."""
+"""A data directory's `key value` files, read so that every fault can be named by its line."""
 
 import unicodedata
 from collections.abc import Iterable
@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from asr_toolkit.corpus.faults import Fault, refuse
-from asr_toolkit.files import read_lines, write_text
+from asr_toolkit.files import write_text
+from asr_toolkit.text.tables import read_rows
 
 
 @dataclass
@@ -30,11 +31,7 @@ def clean_key(key: str) -> str:
 def scan_table(path: Path, faults: list[Fault]) -> Table:
     """Read a table in any order, adding repeated keys to `faults`."""
     table = Table(path)
-    for number, line in read_lines(path):
-        # Joining files with `cat` leaves their byte order marks at the start of lines.
-        if not (fields := line.lstrip("\ufeff").split(maxsplit=1)):
-            continue
-        key, value = clean_key(fields[0]), "".join(fields[1:])
+    for number, key, value in read_rows(path):
         if key not in table.values:
             table.values[key], table.lines[key] = value, number
             continue

@@ -25,6 +25,7 @@ _MAX_BYTES = 2 * 2**30
 _AUDIO_FOLDERS = ("", "clips", "wavs", "wav", "audio")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_SURELY_DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d\d?|\d{4,})")
 # Common Voice's speakers are 128 hexadecimal digits; the first 16 tell them apart.
 _LONG_HASH = re.compile(r"^([0-9a-f]{16})[0-9a-f]{112}$")
 
@@ -41,13 +42,16 @@ def read_table_clips(path: Path, settings: TableSettings) -> list[Clip]:
     audio = _AudioFinder(Path(settings.audio_dir or path.parent))
     faults: list[Fault] = []
     if re.match(r"\s*(\[\s*)?\{", text):
-        rows = read_json_lines(path, text, settings, faults)
+        rows = list(read_json_lines(path, text, settings, faults))
     else:
-        rows = read_delimited(path, text, settings, audio.exists, faults)
+        rows = list(read_delimited(path, text, settings, audio.exists, faults))
+    times = (row.get(role, "") for _, row in rows for role in ("start", "end", "duration"))
+    decimal_commas = any(_SURELY_DECIMAL_COMMA.fullmatch(time) for time in times)
     clips = []
     for number, row in rows:
         try:
-            clips.append(Clip(_utterance(row, audio), _role(row), f"{path}:{number}"))
+            utterance = _utterance(row, audio, _span(row, decimal_commas))
+            clips.append(Clip(utterance, _role(row), f"{path}:{number}"))
         except ValueError as error:
             faults.append(Fault(f"{path}:{number}", f"{error}."))
     refuse(faults)
@@ -90,36 +94,42 @@ class _AudioFinder:
             return {}
 
 
-def _utterance(row: dict[str, str], finder: _AudioFinder) -> Utterance:
+def _utterance(
+    row: dict[str, str], finder: _AudioFinder, span: tuple[float, float | None]
+) -> Utterance:
     if not row.get("audio"):
         raise ValueError("this row names no audio file")
     if is_command(row["audio"]) or is_command(audio := finder.find(row["audio"])):
         raise ValueError(f"{row['audio']!r} is a command, but a table may only name files")
-    start, end = _seconds(row.get("start") or "0"), -1.0
-    if row.get("end"):
-        end = _seconds(row["end"])
-    elif row.get("start") and row.get("duration"):  # alone, a duration is just the file's length
-        end = round(start + _seconds(row["duration"]), 6)
-    span = checked_span(start, end)
     speaker = safe_id(_LONG_HASH.sub(r"\1", row.get("speaker", "")))
     return Utterance(safe_id(row.get("id", "")), audio, row.get("text") or None, speaker, "", *span)
 
 
 def _role(row: dict[str, str]) -> str:
     if not (role := role_of(name := row.get("split", ""))) and name:
-        raise ValueError(f"the split {name!r} is not train, dev or test. Change or rename it")
+        raise ValueError(
+            f"the split {name!r} is not train, dev or test. Change it, or the column's name"
+        )
     return role
 
 
-def _seconds(cell: str) -> float:
+def _span(row: dict[str, str], decimal_commas: bool) -> tuple[float, float | None]:
+    start, end = _seconds(row.get("start") or "0", decimal_commas), -1.0
+    if row.get("end"):
+        end = _seconds(row["end"], decimal_commas)
+    elif row.get("start") and row.get("duration"):  # alone, a duration is just the file's length
+        end = round(start + _seconds(row["duration"], decimal_commas), 6)
+    return checked_span(start, end)
+
+
+def _seconds(cell: str, decimal_commas: bool) -> float:
     """From 75.5, 75,5, 1:15.5 or 0:01:15.500."""
     if clock := _CLOCK.fullmatch(cell):
         hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
         return round(3600 * hours + 60 * minutes + seconds, 6)
-    if _THOUSANDS_OR_DECIMALS.fullmatch(cell):
-        raise ValueError(
-            f"the time {cell} is unclear. Write {cell.replace(',', '.')} or {cell.replace(',', '')}"
-        )
+    if _THOUSANDS_OR_DECIMALS.fullmatch(cell) and not decimal_commas:
+        readings = f"{cell.replace(',', '.')} or {cell.replace(',', '')}"
+        raise ValueError(f"the time {cell} is unclear. Write {readings}")
     try:
         return float(cell.replace(",", "."))
     except ValueError:
