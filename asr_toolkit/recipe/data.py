@@ -134,6 +134,7 @@ class Data:
         made = [file.parent for file in sorted(staging.glob("*/wav.scp"))]
         for staged in made:
             SetFolder(staged.name).install(staged, **self._made_from)
+        logger.info(f"Moved from {staging} to {DATA}: {' '.join(each.name for each in made)}")
         if self._recipe.datadir:
             fingerprints.write_record(_GIVEN_DATADIR, datadir=self._datadir)
         for folder in self._sources:

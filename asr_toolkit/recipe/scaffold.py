@@ -8,7 +8,6 @@ import unicodedata
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 from asr_toolkit.corpus.importing import import_corpus
 from asr_toolkit.corpus.settings import ImportSettings, ScreenSettings, SplitSettings, TableSettings
@@ -85,7 +84,7 @@ def recipe_for_corpus(
     columns = changed(settings_from(TableSettings, asdict(settings)))
     arguments = ", ".join(f"{name}={value!r}" for name, value in columns.items())
     write_text(folder / "local/corpus.py", _IMPORTER.format(columns=arguments))
-    held_out = [name for name in ("dev", "test") if name in sets] or ["train"]
+    held_out: list[str] = [name for name in ("dev", "test") if name in sets] or ["train"]
     run_sh = {
         "train_set": "train" + (PERTURBED if sizing.is_worth_perturbing(train) else ""),
         "train_dev": held_out[0],
@@ -95,9 +94,8 @@ def recipe_for_corpus(
     }
     _assign(folder / "run.sh", run_sh)
     _make_executable(folder / "run.sh")
-    screening, splitting = (
-        asdict(settings_from(kind, asdict(settings))) for kind in (ScreenSettings, SplitSettings)
-    )
+    screening = asdict(settings_from(ScreenSettings, asdict(settings)))
+    splitting = asdict(settings_from(SplitSettings, asdict(settings)))
     configs = {
         "fbank": sizing.feature_config(train),
         "units": sizing.unit_config(train),

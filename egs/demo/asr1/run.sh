@@ -6,8 +6,7 @@
 train_set=train
 train_dev=dev
 recog_set="dev test"
-datadir=corpus
-watch=. # stage 0 runs again when the corpus changes
+watch=$recipe/corpus # stage 0 runs again when the corpus changes
 
 configure "$@"
 

@@ -1,0 +1,117 @@
+"""`asrtk new-recipe`."""
+
+import shutil
+import subprocess
+import sys
+import zipfile
+from dataclasses import replace
+
+import pytest
+from recipe_runs import ROOT, Recipe, make_corpus, replace_in
+
+from asr_toolkit.cli import main
+from asr_toolkit.corpus.summary import Summary
+from asr_toolkit.options import read_yaml
+from asr_toolkit.recipe import sizing
+from asr_toolkit.recipe.scaffold import shipped_recipes
+
+LATIN, HANGUL = dict.fromkeys("abcdefgh", 1), dict.fromkeys(map(chr, range(0xAC00, 0xB000)), 1)
+SPEECH = Summary(20_000, 30, 50, {44100: 9}, 1, 5, 9, 300_000, 20_000, LATIN, True)
+
+
+def new_recipe(*arguments):
+    return main(["new-recipe", *map(str, arguments)])
+
+
+@pytest.mark.parametrize("name", shipped_recipes())
+def test_a_copy_runs_elsewhere_without_the_stage_library(tmp_path, name):
+    assert new_recipe(tmp_path / "my recipe", "--from", name) == 0
+    recipe = Recipe(tmp_path / "my recipe")
+    assert "asrtk pack" in recipe.run("--dry-run", env={"PATH": "/usr/bin:/bin"}, cwd="/")
+    assert sorted(path.name for path in recipe.path.rglob("*.sh")) == [
+        "cmd.sh",
+        "path.sh",
+        "run.sh",
+    ]
+
+
+def test_mistakes_leave_everything_as_it_was(tmp_path, table, capsys):
+    (tmp_path / "notes").write_text("mine")
+    cases = {
+        "not an empty folder": (tmp_path, "--corpus", table),
+        "Did you mean an4?": (tmp_path / "new", "--from", "an5"),
+        "no such file": (tmp_path / "new", "--corpus", tmp_path / "none.csv"),
+        "go with --corpus": (tmp_path / "new", "--case", "lower"),
+    }
+    for message, arguments in cases.items():
+        assert new_recipe(*arguments) == 1
+        assert message in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["notes"]
+
+
+def test_the_importers_flags_reach_stage_0(tmp_path, monkeypatch):
+    table = make_corpus(tmp_path / "audio", [""] * 10, rate=8000).rename(tmp_path / "clips.csv")
+    replace_in(table, ",text,", ",what's said,")
+    monkeypatch.chdir(tmp_path)
+    flags = ("--text-column", "what's said", "--audio-dir", "audio", "--case", "upper")
+    assert new_recipe("r", "--corpus", "clips.csv", *flags, "--test-fraction", 0.3) == 0
+    recipe = Recipe(tmp_path / "r")
+    assert read_yaml(recipe / "conf/fbank.yaml")["sample-rate"] == "8000"
+    recipe.run("--stop-stage", 0, "--dev-fraction", 0.2, cwd="/")
+    texts = [(recipe / f"data/{name}/text").read_text() for name in ("train", "dev", "test")]
+    assert [text.count("\n") for text in texts] == [5, 2, 3]
+    assert "ONE ONE" in "".join(texts)
+
+
+@pytest.mark.parametrize(
+    ("changes", "units"),
+    [
+        ({}, {"unit": "unigram", "nbpe": 500}),
+        ({"hours": 900}, {"unit": "unigram", "nbpe": 5000}),
+        ({"hours": 2}, {"unit": "char"}),
+        ({"distinct_words": 100}, {"unit": "word"}),
+        ({"uses_spaces": False}, {"unit": "char"}),
+        ({"characters": HANGUL}, {"unit": "char"}),
+    ],
+)
+def test_units_suit_the_text(changes, units):
+    assert sizing.unit_config(replace(SPEECH, **changes)) == units
+
+
+def test_features_and_model_suit_the_audio():
+    assert sizing.feature_config(SPEECH) == {"sample-rate": 16000, "n-mels": 80}
+    tiny, large = replace(SPEECH, utterances=3, hours=0.01), replace(SPEECH, hours=900)
+    widths = [int(sizing.training_config(each)["eunits"]) for each in (tiny, SPEECH, large)]
+    assert widths == sorted(set(widths))
+    config = sizing.training_config(tiny)
+    assert config["warmup-steps"] < config["epochs"]  # so most of its few updates are at full rate
+    assert [sizing.is_worth_perturbing(each) for each in (SPEECH, large)] == [True, False]
+
+
+@pytest.mark.slow
+def test_a_wheel_carries_runnable_recipes_and_no_results(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    ignored = shutil.ignore_patterns("data", "dump", "exp", "downloads", "__pycache__")
+    for name in ("asr_toolkit", "egs", "utils"):
+        shutil.copytree(ROOT / name, source / name, ignore=ignored, symlinks=True)
+    for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    (source / "egs/an4/asr1/exp").mkdir()
+    (source / "egs/an4/asr1/exp/RESULTS.md").touch()
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, source], check=True)
+    [wheel] = tmp_path.glob("*.whl")
+    assert not [name for name in zipfile.ZipFile(wheel).namelist() if "/exp/" in name]
+    shutil.rmtree(source)
+
+    # A new environment that borrows this one's libraries, but not its editable asr_toolkit.
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", site], check=True)
+    install = [*pip, "--python", site / "bin/python", "install", "--no-deps", wheel]
+    subprocess.run(install, check=True)
+    [packages] = site.glob("lib/python3*/site-packages")
+    (packages / "borrowed.pth").write_text("\n".join(p for p in sys.path if "site-packages" in p))
+    subprocess.run([site / "bin/asrtk", "new-recipe", "x", "--from=demo"], cwd=tmp_path, check=True)
+    recipe = Recipe(tmp_path / "x")
+    assert str(ROOT) not in (recipe / "path.sh").read_text()
+    flags = ("--epochs", 1, "--minibatches", 2, "--search", "greedy", "--recog-set", "test")
+    assert "| WER" in recipe.run(*flags, env={"PATH": "/usr/bin:/bin"})
