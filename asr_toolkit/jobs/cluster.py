@@ -6,11 +6,12 @@ import re
 import shlex
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from asr_toolkit.errors import UserError
-from asr_toolkit.files import read_lines, write_text
+from asr_toolkit.files import read_lines, read_text, write_text
 from asr_toolkit.jobs.backend import State
 from asr_toolkit.jobs.node import PYTHON, Orders
 from asr_toolkit.jobs.queue_file import QueueFile, parse_queue_file
@@ -57,7 +58,19 @@ class Cluster:
         self._name = name if name[:1].isalpha() else f"job{name}"
         first_log = request.log_of(request.indices[0]).absolute()
         self._script = first_log.parent / "q" / f"{first_log.name}.sh"
+        self._job_file = self._script.with_suffix(".job")  # holds the id while a job is queued
         self._watch: Watch | None = None
+        if self._job_file.exists() and not request.dry_run:
+            self._refuse_if_queued(read_text(self._job_file).strip())
+
+    def _refuse_if_queued(self, job: str) -> None:
+        """A runner that was killed leaves its job behind, and two must not write the same files."""
+        with suppress(SchedulerError):
+            if self._scheduler.is_queued(job):
+                raise UserError(
+                    f"job {job} of an earlier run is still in the queue. Wait for it or cancel "
+                    f"it. If that job isn't yours, delete {self._job_file}."
+                )
 
     def describe(self, indices: Sequence[int]) -> str:
         return shlex.join(self._submit_command(len(indices)))
@@ -85,6 +98,7 @@ class Cluster:
         if job is None:
             raise UserError(f"no job id in the answer of {command[0]}: {answer.strip()!r}")
         self._watch = Watch(self._scheduler, self._request, job, indices, folder, output)
+        write_text(self._job_file, f"{job}\n")
 
     def _script_text(self, indices: Sequence[int], folder: Path, output: Path) -> str:
         request, scheduler = self._request, self._scheduler
@@ -113,6 +127,6 @@ class Cluster:
         return self._watch.poll() if self._watch else {}
 
     def stop(self, in_a_hurry: Callable[[], bool]) -> None:
-        if self._watch:
-            self._watch.close(in_a_hurry)
-            self._watch = None
+        if self._watch and self._watch.close(in_a_hurry):
+            self._job_file.unlink(missing_ok=True)
+        self._watch = None

@@ -64,6 +64,9 @@ class Scheduler(ABC):
     @abstractmethod
     def cancel(self, job: str) -> None: ...
 
+    def is_queued(self, job: str) -> bool:
+        return any(r.seen in (Seen.PENDING, Seen.RUNNING) for r in self.query(job).values())
+
     def history(self, job: str) -> dict[int, Report]:
         """Reports on tasks that are no longer listed, from a source too slow to ask routinely."""
         return {}

@@ -131,23 +131,22 @@ class Watch:
             logs.add_notes(log, *logs.tail(self._output, 10), f"Job {self._job}: {state.reason}")
             logs.add_footer(log, 0, self._request.count("num_threads", 1), 1)
 
-    def close(self, in_a_hurry: Callable[[], bool]) -> None:
-        """Cancel what may still be queued, and wait for it to go, so that a rerun is safe."""
+    def close(self, in_a_hurry: Callable[[], bool]) -> bool:
+        """Cancel what may still be queued and wait for it to go. Returns whether it went."""
         if any(state.phase not in (Phase.DONE, Phase.SAVED) for state in self._states.values()):
             deadline = time.monotonic() + self._request.status_wait
             while not self._cancel():
                 if in_a_hurry() or time.monotonic() > deadline:
                     print(f"Job {self._job} may still be in the queue.", file=sys.stderr)
-                    return
+                    return False
                 time.sleep(0.5)
         shutil.rmtree(self._folder, ignore_errors=True)
+        return True
 
     def _cancel(self) -> bool:
         """Whether nothing is left running."""
         with suppress(SchedulerError):  # as when the job has gone already
             self._scheduler.cancel(self._job)
-        try:
-            reports = self._scheduler.query(self._job)
-        except SchedulerError:
-            return False
-        return not any(report.seen in _ALIVE for report in reports.values())
+        with suppress(SchedulerError):
+            return not self._scheduler.is_queued(self._job)
+        return False

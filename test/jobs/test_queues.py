@@ -83,6 +83,19 @@ def test_a_killed_job_fails_with_the_schedulers_reason(site):
     assert Path("a.log").read_text().endswith("with status 1\n")
 
 
+@queues
+def test_a_job_left_by_a_killed_runner_is_not_joined_by_a_second(site, trainer):
+    runner = site.submit("a.log", *trainer)
+    wait_for_text("a.log", "\nstarted")
+    wait_until(Path("q/a.log.job").exists)
+    runner.kill()
+    finish(runner)
+    assert f"job {site.jobs()[0]}" in site.run("a.log", "true").stderr
+    assert "\nstarted" in Path("a.log").read_text()
+    site.clear()
+    assert site.run("a.log", "true").returncode == 0
+
+
 @on("pbs", "torque", "sge")
 def test_a_job_that_takes_no_warning_runs_to_its_time_limit_and_fails(site):
     done = site.run("--time", "0:00:02", "a.log", "sleep", 600)
