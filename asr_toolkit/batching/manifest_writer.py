@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from asr_toolkit.batching.manifest import MANIFEST_VERSION
 from asr_toolkit.corpus.datadir import read_table
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.features.cmvn import mean_and_std, read_stats
@@ -15,8 +16,6 @@ from asr_toolkit.text.normalize import split_words
 from asr_toolkit.text.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
-
-MANIFEST_VERSION = 1
 
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 

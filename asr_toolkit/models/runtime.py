@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
@@ -33,3 +34,10 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
         isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
     )
+
+
+def mixed_precision(device: torch.device, dtype: str) -> AbstractContextManager[object]:
+    """Autocast for the 16-bit types, and nothing for the others."""
+    if not dtype.endswith("16"):
+        return nullcontext()
+    return torch.autocast(device.type, getattr(torch, dtype))

@@ -88,6 +88,7 @@ class RunSettings:
     ngpu: int = setting(0, "workers a machine, one a GPU; 0 is one CPU worker", minimum=0)
     device: str = setting("auto", "cpu runs the workers on CPU cores", choices=("auto", "cpu"))
     num_nodes: int = setting(1, "machines, each with --ngpu workers", minimum=1)
+    dist_backend: str = setting("nccl", "how workers on GPUs talk", choices=("nccl", "gloo"))
     snapshot_minutes: float = setting(10.0, "time between snapshots within an epoch", minimum=0)
     save_interval_iters: int = setting(0, "also take one every so many updates", minimum=0)
     keep_snapshots: int = setting(2, "snapshots kept", minimum=1)

@@ -1,0 +1,54 @@
+"""Utterances ready for training, and the padded batch that they make."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from asr_toolkit.batching.augment import spec_augment
+from asr_toolkit.batching.index import Index
+from asr_toolkit.batching.loader import Loader
+from asr_toolkit.batching.settings import AugmentSettings
+from asr_toolkit.models.batch import Batch, pad
+
+
+@dataclass(frozen=True)
+class Example:
+    id: str
+    features: np.ndarray  # (frames, bins)
+    labels: np.ndarray  # (tokens,)
+    use_own_guess: np.ndarray | None = None  # (tokens,)
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    settings: AugmentSettings
+    corpus_mean: np.ndarray
+    seed: int
+    epoch: int
+
+
+def load_example(
+    loader: Loader, index: Index, number: int, augmentation: Augmentation | None = None
+) -> Example:
+    name, filetype, location = index.source(number)
+    features = loader.read(name, filetype, location, (int(index.frames[number]), index.bins))
+    labels = index.labels(number)
+    if augmentation is None:
+        return Example(name, features, labels)
+    # Seeded by the utterance, so that its draws are the same on any worker and in any batch.
+    rng = np.random.default_rng([augmentation.seed, augmentation.epoch, number, 1])
+    settings = augmentation.settings
+    features = spec_augment(features, augmentation.corpus_mean, settings, rng)
+    chance = settings.sampling_probability
+    return Example(name, features, labels, rng.random(len(labels)) < chance if chance else None)
+
+
+def collate(examples: Sequence[Example], device: torch.device) -> Batch:
+    guesses = [example.use_own_guess for example in examples if example.use_own_guess is not None]
+    return Batch(
+        *pad([example.features for example in examples], device),
+        *pad([example.labels for example in examples], device),
+        pad(guesses, device)[0] if guesses else None,
+    )

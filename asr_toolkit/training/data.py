@@ -1,0 +1,119 @@
+"""The training and validation sets, checked against the dictionary and the model. No torch."""
+
+import hashlib
+import json
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from asr_toolkit.batching.index import Index
+from asr_toolkit.batching.manifest import read_header
+from asr_toolkit.batching.plan import make_batches
+from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.text.tokenizer import Tokenizer
+from asr_toolkit.training.settings import TrainingSetup
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class DataSet:
+    index: Index
+    batches: list[np.ndarray]  # of utterance numbers
+    left_out: np.ndarray  # utterances that the model can't align
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    train: DataSet
+    valid: DataSet
+    tokenizer: Tokenizer
+    features: dict[str, Any] | None  # their settings, unless they were made elsewhere
+    mean: np.ndarray
+    std: np.ndarray
+
+    def identity(self) -> dict[str, str]:
+        """Fingerprints, under the names that a refusal to continue will use."""
+        return {
+            "the dictionary": _digest(self.tokenizer.tokens),
+            "the features": _digest([self.features, self.mean.tolist(), self.std.tolist()]),
+            "the training data": self.train.index.fingerprint,
+            "the validation data": self.valid.index.fingerprint,
+        }
+
+    def report_left_out(self, listing: Path) -> str:
+        """Warn of the utterances left out, and return the text for `listing`."""
+        lines = []
+        for part in (self.train, self.valid):
+            index, numbers = part.index, part.left_out.tolist()
+            if numbers:
+                logger.warning(
+                    f"{index.path}: left out {len(numbers)} of {len(index)} utterances, too short "
+                    f"for their transcripts: {some_of([index.id(n) for n in numbers])}. "
+                    f"Training lists them in {listing}."
+                )
+            lines += [
+                f"{index.id(n)} {index.frames[n]} frames, {index.label_counts[n]} tokens, "
+                f"in {index.path}\n"
+                for n in numbers
+            ]
+        return "".join(lines)
+
+
+def open_data(train: Path, valid: Path, dictionary: Path, setup: TrainingSetup) -> TrainingData:
+    tokenizer = Tokenizer.load(dictionary)
+    header, valid_header = read_header(train), read_header(valid)
+    for path, made_with in ((train, header), (valid, valid_header)):
+        if made_with and Tokenizer.from_spec(made_with["tokenizer"]).tokens != tokenizer.tokens:
+            raise UserError(f"{path} was made with another dictionary than {dictionary}.")
+    if header:  # it knows the units even when the dictionary was copied without its record
+        tokenizer = Tokenizer.from_spec(header["tokenizer"])
+    train_set, valid_set = (
+        _open_set(path, dictionary, tokenizer, setup) for path in (train, valid)
+    )
+    bins, features = train_set.index.bins, header.get("features")
+    known = features and valid_header.get("features")
+    if valid_set.index.bins != bins or (known and features != valid_header["features"]):
+        raise UserError(f"{train} and {valid} have different features. Make both the same way.")
+    cmvn = header.get("cmvn") or {"mean": [0.0] * bins, "std": [1.0] * bins}
+    mean, std = (np.array(cmvn[name], np.float32) for name in ("mean", "std"))
+    return TrainingData(train_set, valid_set, tokenizer, features, mean, std)
+
+
+def _open_set(path: Path, dictionary: Path, tokenizer: Tokenizer, setup: TrainingSetup) -> DataSet:
+    index, outputs = Index.open(path), len(tokenizer.tokens)
+    if len(index.token_counts) >= outputs:
+        raise UserError(
+            f"{path}: utterance {index.first_with_token_from(outputs - 1)} has a token id beyond "
+            f"the {outputs - 2} of {dictionary}. Pass the dictionary that it was made with."
+        )
+    if index.outputs not in (None, outputs):
+        raise UserError(
+            f"{path} was made for {index.outputs} outputs, but {dictionary} gives {outputs} (its "
+            "lines, blank and end). Pass the dictionary that it was made with."
+        )
+    fits = _can_align(index, setup.model)
+    usable = np.flatnonzero(fits)
+    if not len(usable):
+        raise UserError(
+            f"{path}: every utterance is too short for its transcript, at {setup.model.stride} "
+            f"frames an encoder frame: {some_of([index.id(n) for n in range(len(index))])}. "
+            "Use larger units or less subsampling."
+        )
+    frames, tokens = index.frames[usable], index.label_counts[usable]
+    batches = make_batches(frames, tokens, index.bins, outputs, setup.batch)
+    return DataSet(index, [usable[batch] for batch in batches], np.flatnonzero(~fits))
+
+
+def _can_align(index: Index, model: ModelSettings) -> np.ndarray:
+    """CTC needs a frame for each token, and one more for the blank between equal neighbours."""
+    needed = index.label_counts + index.repeats if model.has_ctc else 0
+    return -(-index.frames // model.stride) >= np.maximum(needed, 1)
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

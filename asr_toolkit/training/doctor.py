@@ -1,0 +1,69 @@
+"""Whether torch really works on a device: each kind of kernel is run, forward and backward."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from asr_toolkit.errors import UserError
+from asr_toolkit.models.batch import log_softmax
+from asr_toolkit.models.ctc import ctc_losses
+from asr_toolkit.models.runtime import mixed_precision
+
+
+def _convolution(values: Tensor) -> Tensor:
+    return nn.Conv2d(1, 4, 3, device=values.device)(values[:, None])
+
+
+def _lstm(values: Tensor) -> Tensor:
+    return nn.LSTM(8, 8, device=values.device)(values)[0]
+
+
+def _ctc_loss(values: Tensor) -> Tensor:
+    labels = torch.tensor([[1, 2], [3, 3]], device=values.device)
+    lengths, label_lengths = torch.tensor([[8, 6], [2, 2]], device="cpu")
+    return ctc_losses(log_softmax(values), lengths, labels, label_lengths)
+
+
+def _attention_loss(values: Tensor) -> Tensor:
+    targets = torch.ones(2, 8, dtype=torch.long, device=values.device)
+    return F.nll_loss(log_softmax(values @ values).transpose(1, 2), targets)
+
+
+KERNELS: dict[str, Callable[[Tensor], Tensor]] = {
+    "convolution": _convolution,
+    "LSTM": _lstm,
+    "CTC loss": _ctc_loss,
+    "attention loss": _attention_loss,
+}
+
+
+def check_device(device: torch.device, dtype: str = "float32") -> None:
+    for name, kernel in KERNELS.items():
+        try:
+            values = torch.linspace(-1, 1, 128, device=device).view(2, 8, 8).requires_grad_()
+            with mixed_precision(device, dtype):
+                result = kernel(values)
+            (gradient,) = torch.autograd.grad(result.float().sum(), values)
+            if not (gradient.isfinite().all() and gradient.any()):
+                raise RuntimeError("its gradient is zero or not finite")
+        except (RuntimeError, OSError) as error:
+            cause = str(error).partition("\n")[0].rstrip(".")
+            remedy = installation_advice(device)
+            if dtype.endswith("16"):
+                remedy = f"If this device lacks {dtype}, pass --train-dtype float32. Else: {remedy}"
+            raise UserError(f"the {name} fails on {device}: {cause}. {remedy}") from None
+
+
+def installation_advice(device: torch.device) -> str:
+    release = torch.__version__.partition("+")[0]
+    if device.type == "cpu":
+        return f"Install torch again: `pip install --force-reinstall torch=={release}`."
+    return (
+        f"This is torch {torch.__version__}, built for CUDA {torch.version.cuda or '(none)'}. "
+        "Install the build for your GPU and for the CUDA version that `nvidia-smi` shows, or an "
+        f"older one, such as `pip install --force-reinstall torch=={release} --index-url "
+        "https://download.pytorch.org/whl/cu126`. Take other copies of CUDA and cuDNN out of "
+        "LD_LIBRARY_PATH."
+    )

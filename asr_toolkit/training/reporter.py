@@ -1,0 +1,128 @@
+"""The training table, `log`, progress bar and plots, by pytorch-pfn-extras; and TensorBoard."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import matplotlib
+import numpy as np
+from matplotlib.image import imsave
+from pytorch_pfn_extras.training import ExtensionsManager, extensions
+from torch.utils.tensorboard import SummaryWriter
+
+from asr_toolkit.files import atomic_path
+from asr_toolkit.training.job import Job
+from asr_toolkit.training.snapshots import Progress
+
+_SETS = ("main/", "validation/main/")
+_PLOTS = {"loss": ("loss", "loss_ctc", "loss_att"), "acc": ("acc",), "cer": ("cer_ctc",)}
+_ESCAPE = re.compile(r"\033\[\d*[A-Z]")
+_BAR = re.compile(r"total (.*)\n.*\n *(.*)\n(.*) iters/sec.*finish: ([^.]*)")
+_SECONDS_BETWEEN_BARS_IN_A_LOG = 30.0
+
+
+class _Console:
+    """Standard output for the extensions, which assume a terminal. A log gets plain lines."""
+
+    def __init__(self) -> None:
+        self._text = ""
+
+    def write(self, text: str) -> None:
+        self._text += text
+
+    def flush(self) -> None:
+        text, self._text = self._text, ""
+        if not sys.stdout.isatty():
+            text = _ESCAPE.sub("", text)
+            if bar := _BAR.search(text):
+                has_speed = "inf" not in bar[3]  # the first reading gives none
+                text = f"progress: {bar[1]}, {bar[2]}, {bar[4]} left\n" * has_speed
+        print(text, end="", flush=True)
+
+
+def _write_atomically(name: str, folder: str, target: Any, savefun: Callable, **_: Any) -> None:
+    with atomic_path(Path(folder, name)) as partial, partial.open("wb") as stream:
+        savefun(target, stream)
+
+
+class Reporter:
+    """Shows `Progress.log`. It keeps nothing that a snapshot would have to hold."""
+
+    def __init__(self, job: Job, figures: Sequence[str], progress: Progress) -> None:
+        outdir, run, updates_per_epoch = job.outdir, job.setup.run, job.updates_per_epoch
+        matplotlib.use("Agg")
+        self._outdir, self._figures, self._progress = outdir, figures, progress
+        self._updates_per_epoch = updates_per_epoch
+        # The manager runs the log and the table once an entry; the trainer decides when to stop.
+        self._manager = ExtensionsManager(
+            {},
+            {},
+            run.epochs,
+            iters_per_epoch=updates_per_epoch,
+            out_dir=str(outdir),
+            stop_trigger=lambda _: False,
+        )
+        log = extensions.LogReport(
+            trigger=lambda _: True,
+            postprocess=lambda row: row.update(progress.log[-1]),  # type: ignore[attr-defined]
+            writer=_write_atomically,
+        )
+        log.load_state_dict({"_log": json.dumps(progress.log), "_summary": {}, "_trigger": {}})
+        columns = ["epoch", "iteration", *(s + name for s in _SETS for name in figures)]
+        console: Any = _Console()
+        self._manager.extend(log)
+        self._manager.extend(extensions.PrintReport([*columns, "elapsed_time"], out=console))
+        self._bar = extensions.ProgressBar((run.epochs, "epoch"), 1, bar_length=20, out=console)
+        self._bar_interval = 0.5 if sys.stdout.isatty() else _SECONDS_BETWEEN_BARS_IN_A_LOG
+        self._next_bar_time = 0.0
+        # Events from beyond the snapshot belong to updates that will be done again.
+        board_dir = run.tensorboard_dir or outdir / "tensorboard"
+        self._board = SummaryWriter(str(board_dir), purge_step=progress.iteration + 1)
+
+    def show_progress(self) -> None:
+        if time.monotonic() >= self._next_bar_time:
+            self._next_bar_time = time.monotonic() + self._bar_interval
+            self._manager.iteration = self._progress.iteration
+            self._bar(self._manager)
+
+    def show_last_entry(self) -> None:
+        with self._manager.run_iteration():
+            pass
+        entry = self._progress.log[-1]
+        for name in entry.keys() - {"epoch", "iteration", "elapsed_time"}:
+            self._board.add_scalar(name, entry[name], entry["iteration"])
+
+    def plot(self, attention: Mapping[str, np.ndarray]) -> None:
+        for title, names in _PLOTS.items():
+            keys = [s + name for name in names if name in self._figures for s in _SETS]
+            if not keys:
+                continue
+            curves = {
+                key: [
+                    (entry["iteration"] / self._updates_per_epoch, entry[key])
+                    for entry in self._progress.log
+                    if key in entry
+                ]
+                for key in keys
+            }
+            name = f"{title}.png"
+            plot = extensions.PlotReport(
+                keys, "epoch", lambda _: True, filename=name, marker=".", writer=_write_atomically
+            )
+            plot.load_state_dict({f"_plot_{name}": json.dumps(curves)})
+            plot(self._manager)
+        for utterance, weights in attention.items():
+            name = f"{quote(utterance, safe='')[:200]}.ep.{self._progress.epoch}.png"
+            # Tokens run down and frames across, enlarged to about 400 pixels each way.
+            zoom = np.ones([max(1, 400 // size) for size in weights.shape])
+            with atomic_path(self._outdir / "att_ws" / name) as partial:
+                imsave(partial, np.kron(weights, zoom), format="png")
+
+    def close(self) -> None:
+        self._bar.finalize(self._manager)
+        self._board.close()

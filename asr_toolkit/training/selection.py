@@ -1,0 +1,87 @@
+"""Choosing among the epochs' models: the best, the last, and their average.
+
+Each epoch's model is saved before its snapshot, and the named models are copied from those after
+it. So whenever a run is killed, the snapshot that it continues from can name them again.
+"""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from asr_toolkit.files import atomic_path
+from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.training.settings import TrainingSetup
+
+Log = Sequence[dict[str, float]]
+
+_LOSS, _ACC = "validation/main/loss", "validation/main/acc"
+
+
+def ranked_epochs(log: Log, criterion: str) -> list[int]:
+    """Epochs from best to worst. Loss breaks ties in accuracy, and stands in for it."""
+
+    def badness(entry: dict[str, float]) -> tuple[float, float]:
+        return -entry.get(_ACC, 0) if criterion.endswith("acc") else 0, entry[_LOSS]
+
+    return [int(entry["epoch"]) for entry in sorted((e for e in log if _LOSS in e), key=badness)]
+
+
+class EpochModels:
+    def __init__(self, outdir: Path, setup: TrainingSetup) -> None:
+        self._outdir, self._setup = outdir, setup
+
+    def path(self, epoch: int) -> Path:
+        return self._outdir / f"model.ep.{epoch}"
+
+    def adopt(self, other_folder: Path) -> None:
+        """Bring along the models that a snapshot from another folder refers to."""
+        for model in other_folder.glob("model.ep.*"):
+            _copy(model, self._outdir / model.name)
+
+    def publish(self, log: Log) -> None:
+        for name, epoch in self._named(log).items():
+            if self.path(epoch).exists():
+                _copy(self.path(epoch), self._outdir / name)
+        # An older snapshot, should it be needed, has a shorter log and may name other epochs.
+        last = max(ranked_epochs(log, "loss"), default=0)
+        needed = set()
+        for back in range(self._setup.run.keep_snapshots):
+            earlier = [entry for entry in log if entry["epoch"] <= last - back]
+            needed |= {*self._named(earlier).values(), *self._averaged(earlier)}
+        for model in set(self._outdir.glob("model.ep.*")) - set(map(self.path, needed)):
+            model.unlink()
+
+    @torch.no_grad()
+    def write_average(self, log: Log) -> None:
+        epochs = sorted(self._averaged(log))
+        average = ModelFile.load(self.path(epochs[0]))
+        for count, epoch in enumerate(epochs[1:], start=2):
+            weights = ModelFile.load(self.path(epoch)).model.state_dict()
+            for name, mean in average.model.state_dict().items():
+                mean.lerp_(weights[name], 1 / count)
+        average.save(self._outdir / "model.avg")
+        logging.getLogger(__name__).info(f"model.avg is the mean of epochs {epochs}.")
+
+    def _named(self, log: Log) -> dict[str, int]:
+        by_loss = ranked_epochs(log, "loss")
+        if not by_loss:
+            return {}
+        named = {"model.last": max(by_loss), "model.loss.best": by_loss[0]}
+        if self._setup.model.has_decoder:
+            named["model.acc.best"] = ranked_epochs(log, "acc")[0]
+        return named | {"model.best": ranked_epochs(log, self._setup.optimizer.criterion)[0]}
+
+    def _averaged(self, log: Log) -> list[int]:
+        settings = self._setup.optimizer
+        epochs = ranked_epochs(log, settings.criterion)
+        if settings.average_of == "last":
+            epochs.sort(reverse=True)
+        return [epoch for epoch in epochs if self.path(epoch).exists()][: settings.n_average]
+
+
+def _copy(source: Path, target: Path) -> None:
+    with atomic_path(target) as partial:
+        shutil.copyfile(source, partial)
