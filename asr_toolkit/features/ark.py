@@ -1,6 +1,6 @@
 """Kaldi's matrix formats. This is the only module that uses kaldiio, whose licence is restrictive.
 
-kaldiio's loaders run commands and unpickle, so only its reader of binary matrices is called.
+kaldiio's loaders run commands and unpickle, so only its readers of binary matrices are called.
 """
 
 import io
@@ -8,6 +8,7 @@ import struct
 from typing import BinaryIO
 
 import numpy as np
+from kaldiio.compression_header import GlobalHeader, PerColHeader
 from kaldiio.matio import read_matrix_or_vector, write_array
 
 _BINARY_HEADERS = (b"\0BFM ", b"\0BDM ", b"\0BCM ", b"\0BCM2", b"\0BCM3")
@@ -24,9 +25,20 @@ def read_matrix(file: BinaryIO) -> np.ndarray:
     if header not in _BINARY_HEADERS:
         raise ValueError("no Kaldi matrix starts there")
     try:
-        return read_matrix_or_vector(file)
-    except (AssertionError, ValueError, struct.error, MemoryError, OverflowError):
+        return _read_compressed(file) if header == b"\0BCM " else read_matrix_or_vector(file)
+    except (AssertionError, IndexError, ValueError, struct.error, MemoryError, OverflowError):
         raise ValueError("the matrix is cut short or damaged") from None
+
+
+def _read_compressed(file: BinaryIO) -> np.ndarray:
+    """ESPnet's usual format. Expanding each column's 256 codes once is several times faster."""
+    file.seek(5, io.SEEK_CUR)
+    header = GlobalHeader.read(file)
+    columns = PerColHeader.read(file, header)
+    codes = np.frombuffer(file.read(header.cols * header.rows), np.uint8)
+    codes = codes.reshape(header.cols, header.rows)
+    values = columns.char_to_float(np.arange(256))  # (columns, 256)
+    return values.take(codes + 256 * np.arange(len(codes))[:, None]).T
 
 
 def _read_text_matrix(file: BinaryIO) -> np.ndarray:

@@ -50,6 +50,8 @@ class Dump:
         self.locations = read_table(self.index)
         if not self.locations:
             raise UserError(f"{self.index} is empty. Run `asrtk features` again.")
+        if self.index.resolve().with_name(RECORD).exists():
+            folder = self.index.resolve().parent  # the index may be a link into another folder
         self._record = read_record(folder / RECORD) if (folder / RECORD).exists() else {}
         self._frame_counts = _optional_table(folder / FRAME_COUNTS)
         self._reader = FeatureReader()

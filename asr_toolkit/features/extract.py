@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 # More unreadable clips than both of these point to a fault of the corpus, not of a few clips.
 _TOLERATED_CLIPS = 3
 _TOLERATED_SHARE = 0.1
+_TOO_MANY = "That is too many to leave out. Mend them, or drop them with `asrtk data fix`."
 _LISTED_FAULTS = 100
 
 
@@ -70,6 +71,9 @@ def extract_part(
     number, count = part
     record_path = _part_record(outdir, number)
     store_path = record_path.with_suffix(SUFFIXES[store.filetype])
+    # Once a block this large is freed, glibc keeps freed memory instead of unmapping it after
+    # each utterance, which saves a tenth of the time in page faults.
+    np.empty(30 << 20, np.uint8)
     stats = empty_stats(features.n_mels)
     rows, unreadable = [], {}
     with open_store(store_path, store) as write:
@@ -84,9 +88,14 @@ def extract_part(
         if unreadable and not skip_unreadable:
             advice = "Mend them, or give --skip-unreadable to leave them out of a training set."
             raise _unreadable_error(unreadable, len(utterances), advice)
+        # As when a disk isn't mounted. The part must fail, or a rerun would skip it as done.
+        lost = {each.audio for each in utterances if each.id in unreadable}
+        if len(lost) > max(_TOLERATED_CLIPS, len({each.audio for each in utterances}) / 2):
+            raise _unreadable_error(unreadable, len(utterances), _TOO_MANY)
         # What pointed into the file that is about to be replaced must not outlive it.
-        for stale in (outdir / dump.INDEX, outdir / dump.RECORD, record_path):
+        for stale in (outdir / dump.INDEX, outdir / dump.RECORD):
             stale.unlink(missing_ok=True)
+        _remove_part(outdir, number)
     results = {"parts": count, "stats": stats.tolist(), "unreadable": unreadable, "rows": rows}
     write_json(record_path, dump.new_record(features, store) | results)
 
@@ -111,8 +120,7 @@ def merge_parts(utterances: Sequence[Utterance], outdir: Path, count: int) -> No
             "after some of them were made. Run every part again."
         )
     if not rows or len(unreadable) > max(_TOLERATED_CLIPS, _TOLERATED_SHARE * len(utterances)):
-        advice = "That is too many to leave out. Mend or remove them, and run every part again."
-        raise _unreadable_error(unreadable, len(utterances), advice)
+        raise _unreadable_error(unreadable, len(utterances), _TOO_MANY)
 
     if unreadable:
         write_table(outdir / dump.UNREADABLE, sorted(unreadable.items()))
@@ -127,7 +135,8 @@ def merge_parts(utterances: Sequence[Utterance], outdir: Path, count: int) -> No
     write_json(outdir / dump.RECORD, dump.new_record(features, store) | results)
     write_table(outdir / dump.FRAME_COUNTS, ((name, frames) for name, _, frames in rows))
     write_table(outdir / dump.INDEX, ((name, location) for name, location, _ in rows))
-    _remove_older_parts(outdir, count)
+    while _remove_part(outdir, count + 1):  # left by a run with more parts
+        count += 1
 
     if too_short := [name for name, _, frames in rows if not frames]:
         logger.warning(f"Shorter than one window, so with no frames: {some_of(too_short)}.")
@@ -156,11 +165,13 @@ def _read_parts(outdir: Path, count: int) -> list[dict[str, Any]]:
     return parts
 
 
-def _remove_older_parts(outdir: Path, count: int) -> None:
-    """Delete the parts of an earlier run that had more. Other programs' arks have no record."""
-    while (record := _part_record(outdir, count := count + 1)).exists():
-        for suffix in (*SUFFIXES.values(), record.suffix):
+def _remove_part(outdir: Path, number: int) -> bool:
+    """Delete an earlier run's part, if there is one. Other programs' arks have no record."""
+    record = _part_record(outdir, number)
+    if found := record.exists():
+        for suffix in (record.suffix, *SUFFIXES.values()):
             record.with_suffix(suffix).unlink(missing_ok=True)
+    return found
 
 
 def _unreadable_error(unreadable: Mapping[str, str], total: int, advice: str) -> UserError:

@@ -108,7 +108,7 @@ def test_more_parts_than_utterances_give_the_result_of_one(filetype):
     np.testing.assert_equal(stored("dump", filetype), stored("one"))
     succeeds("cmvn dump parts.ark", "cmvn one one.ark")
     np.testing.assert_allclose(read_stats(Path("parts.ark")), read_stats(Path("one.ark")))
-    succeeds(f"features data dump --filetype {filetype}")
+    succeeds("features data dump")
     assert len(list(Path("dump").iterdir())) == len(list(Path("one").iterdir()))
 
 
@@ -175,6 +175,25 @@ def test_a_few_unreadable_clips_can_be_left_out_but_not_many(error_of):
     for index in range(4):
         Path(f"{index}.wav").unlink()
     assert "4 of 6 clips" in error_of("features data dump --skip-unreadable")
+
+
+def test_a_part_with_most_clips_unreadable_fails_and_a_smaller_share_fails_the_merge(error_of):
+    make_data([800] * 20)
+    for index in range(4):
+        Path(f"{index}.wav").unlink()
+    succeeds("features data dump --skip-unreadable --part 1/1")
+    assert "4 of 20 clips" in error_of("features data dump --merge 1")
+    for index in range(4, 20):
+        Path(f"{index}.wav").unlink()
+    assert "10 of 10 clips" in error_of("features data dump --skip-unreadable --part 1/2")
+
+
+def test_a_linked_index_keeps_its_settings():
+    make_data()
+    succeeds("features data dump/fbank --n-mels 40", "units data units.txt")
+    Path("dump/feats.scp").symlink_to("fbank/feats.scp")
+    succeeds(MANIFEST)
+    assert manifest()["asr_toolkit"]["features"]["n_mels"] == 40
 
 
 def test_the_manifest_is_espnets_with_a_header_and_one_utterance_a_line(caplog):
