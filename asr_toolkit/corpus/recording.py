@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import shlex
 import tempfile
 from collections.abc import Iterator
@@ -22,6 +23,9 @@ _MIN_RATE, _MAX_RATE = 1_000, 768_000
 # Lossy codecs and float files overshoot 1 a little. Far more means another scale.
 _MAX_PEAK = 16.0
 _UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's, for FLAC that was written to a pipe
+_WAV_SIZES = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_WAV_SLACK = 256  # bytes; some writers count their own header as data
+_WAV_PLACEHOLDER = 0x7FF00000  # sizes from here up stand for "unknown"
 
 
 class AudioError(UserError):
@@ -79,6 +83,11 @@ class Recording:
 
     def seconds(self, decode: bool) -> float:
         """The length, found by decoding everything or else from the header."""
+        # libsndfile reads a WAV file that lacks its end, and only notes that in its log.
+        if (sizes := _WAV_SIZES.search(self._decoder.extra_info)) and (
+            int(sizes[2]) + _WAV_SLACK < int(sizes[1]) < _WAV_PLACEHOLDER
+        ):
+            raise AudioError(f"{self.source}: cut short, at {sizes[2]} of {sizes[1]} bytes.")
         if not decode and self._decoder.frames != _UNKNOWN_LENGTH:
             if not self._can_seek:
                 return self._decoder.frames / self.rate
@@ -100,10 +109,22 @@ class Recording:
                 block = self._decoder.read(min(_BLOCK, until - self._position), dtype="float32")
                 if not (peak := np.abs(block).max(initial=0)) <= _MAX_PEAK:
                     self._damage = f"it has a sample of {peak:g}; float audio must lie in -1 to 1"
+                if not len(block) and self._decoder.format == "MP3" and self._has_more_frames():
+                    self._damage = (
+                        "this MP3 file is longer than its header says, so its end can't be read. "
+                        "Save it again, for example with: ffmpeg -i FILE -c copy NEW.mp3"
+                    )
             if not len(block):
                 return
             self._position += len(block)
             yield block if block.ndim == 1 else block.mean(axis=1)
+
+    def _has_more_frames(self) -> bool:
+        """libsndfile stops at its guess of the length, which is wrong for VBR with no Xing tag."""
+        descriptor = self._decoder.name
+        place, size = os.lseek(descriptor, 0, os.SEEK_CUR), os.fstat(descriptor).st_size
+        is_audio = os.pread(descriptor, 3, place).startswith((b"\xff", b"ID3"))  # not a closing tag
+        return is_audio and size - place > max(4096, size / 100)
 
     @contextmanager
     def _decoding(self) -> Iterator[None]:

@@ -7,7 +7,7 @@ from asr_toolkit.options import setting
 
 @dataclass(frozen=True)
 class TableSettings:
-    """Columns of a table, by name or by number from 1; the usual names need no flag."""
+    """Columns of a table, by name, by number from 1, or `none`; usual names need no flag."""
 
     audio_column: str = setting("", "the audio file")
     text_column: str = setting("", "the transcript")

@@ -53,6 +53,20 @@ def test_floats_on_another_scale_are_refused(tmp_path, value):
     assert "-1 to 1" in str(read_one(tmp_path / "a.wav"))
 
 
+def test_an_mp3_is_never_silently_cut_at_a_wrong_length(tmp_path):
+    samples = np.r_[np.random.default_rng(0).uniform(-0.5, 0.5, 44100), np.zeros(441000)]
+    soundfile.write(
+        path := tmp_path / "a.mp3", samples, 44100, bitrate_mode="VARIABLE", compression_level=0.3
+    )
+    mp3 = path.read_bytes()
+    path.write_bytes(mp3 + b"APETAGEX" + bytes(9000))
+    assert len(read_audio(path, 44100)) == len(samples)
+    without_xing_frame, joined = mp3[mp3.index(b"\xff\xfb", 100) :], mp3 + mp3
+    for content in (without_xing_frame, joined):
+        path.write_bytes(content)
+        assert "longer than its header says" in str(read_one(path))
+
+
 def test_shorten_gives_the_sph2pipe_line(tmp_path):
     header = (
         "NIST_1A\n   1024\nsample_count -i 100\nsample_rate -i 16000\nchannel_count -i 1\n"
@@ -116,6 +130,15 @@ def test_a_false_length_in_a_commands_header_is_ignored(tmp_path, length):
     wav[4:8], wav[40:44] = struct.pack("<I", (length + 36) % 2**32), struct.pack("<I", length)
     (tmp_path / "b").write_bytes(wav)
     np.testing.assert_array_equal(read_one(f"cat {tmp_path}/b |"), read_audio(path, 16000))
+
+
+def test_a_wav_file_that_lacks_its_end_is_a_fault_but_one_saved_from_a_pipe_is_not(tmp_path):
+    wav = write_tone(tmp_path / "a.wav").read_bytes()
+    (tmp_path / "a.wav").write_bytes(wav[:2044])
+    (tmp_path / "b.wav").write_bytes(wav[:40] + struct.pack("<I", 0x7FFFF000) + wav[44:])
+    cut, piped = probe(Utterance(name, str(tmp_path / f"{name}.wav"), "") for name in "ab")
+    assert "cut short, at 2000 of 3200 bytes" in cut.fault
+    assert (piped.fault, piped.seconds) == ("", 0.1)
 
 
 def test_a_chunk_after_the_samples_is_not_audio(tmp_path):

@@ -36,6 +36,7 @@ TABLES = {
     "tabs": 'wav\ttext\na\t"one,\ntwo"\nb\té\n',
     "no header": 'a.wav,"one, two"\nb.wav,é\n',
     "ljspeech": "a|one, 2|one, two\nb|é|\n",
+    "ljspeech with a title": "sep=|\nMy clips||\na|one, 2|one, two|\nb|é|é|\n",
     "jsonl": '{"audio_filepath": "a.wav", "duration": 1, "text": "one, two"}\n\n'
     '{"TEXT": "\\u00e9", "audio": {"path": "b.wav"}}',
     "json": '[{"path": "a.wav", "text": "one, two"},\n{"path": "b.wav", "text": "é"}]',
@@ -65,6 +66,8 @@ def test_a_stray_quote_never_swallows_rows(folder, table):
         ("a|hello there|anna\nb|good day|bob\n", "--text-column"),
         ("path,text,Text\na.wav,x,y\n", "several columns"),
         ("path,text\n", "no rows"),
+        ("path,text,speaker\na.wav,,s\n", "the text column is empty"),
+        ('{"path": "a.wav", "label": "x"}', "found no text column among: path, label"),
         ("\n", "is empty"),
         ("path,text\n,x\n", "t.csv:2: this row names no audio"),
         ("id,path,text\nu,a.wav,x\nu,b.wav,y\n", r"t.csv:3: the id u is also at .*t.csv:2"),
@@ -111,6 +114,14 @@ def test_column_flags(folder, names):
         1,
     )
     assert each.audio == str(folder / "clips/a.wav")
+
+
+def test_none_passes_over_a_column_with_a_usual_name(folder):
+    table = "id,set,path,text\n1,red,a.wav,x\n1,blue,b.wav,y\n"
+    assert [each.id for each in read(folder, table, id_column="none", split_column="none")] == [
+        "a",
+        "b",
+    ]
 
 
 def test_a_mistyped_column_is_not_passed_over(folder):

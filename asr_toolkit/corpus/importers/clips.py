@@ -37,7 +37,9 @@ def named_sets(clips: Sequence[Clip]) -> Sets:
             faults.append(Fault(where, f"the id {utterance.id} is also at {given[utterance.id]}."))
         elif utterance.id:
             given[utterance.id] = where
-    refuse(faults, "Ids must be unique.")
+    refuse(
+        faults, "Ids must be unique; with --id-column none, they are made from the files' names."
+    )
 
     recordings, ids = _recording_names(clips), _Names(set(given))
     sets = defaultdict(list)

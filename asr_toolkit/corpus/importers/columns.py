@@ -8,6 +8,8 @@ from asr_toolkit.corpus.settings import TableSettings
 from asr_toolkit.corpus.tables import clean_key
 from asr_toolkit.errors import UserError, did_you_mean, some_of
 
+Row = tuple[int, dict[str, str]]  # a line's number, and its cells by role
+
 # The usual names, best first, without case, spaces or underscores.
 _USUAL = {
     "audio": "audiofilepath audiopath audiofile audiofilename wavfilename wavpath wavfile audio "
@@ -20,6 +22,8 @@ _USUAL = {
     "duration": "duration",
     "split": "split set subset partition",
 }
+_NO_COLUMN = "none"
+_OTHER_START = re.compile("(start|begin|offset)(time)?(ms|s|secs|seconds|sample)")
 _NUMBER = re.compile(r"[1-9][0-9]{0,3}")
 
 
@@ -32,6 +36,10 @@ def _plain(name: str) -> str:
 
 def _chosen(settings: TableSettings, role: str) -> str:
     return getattr(settings, f"{role}_column", "")
+
+
+def names_a_column(settings: TableSettings) -> bool:
+    return any(_chosen(settings, role) for role in _USUAL)
 
 
 def numbered_columns(settings: TableSettings) -> dict[str, int]:
@@ -58,7 +66,7 @@ def find_columns(header: Sequence[str], settings: TableSettings, where: str) -> 
     shown = some_of([name[:40] for name in header if name], limit=15)
     for role in _USUAL:
         chosen = _chosen(settings, role)
-        if chosen and columns.get(role, len(header)) >= len(header):
+        if chosen not in ("", _NO_COLUMN) and columns.get(role, len(header)) >= len(header):
             nearest = did_you_mean(chosen, header)
             raise UserError(f"{where}: there is no column {chosen} among: {shown}.{nearest}")
     if missing := [role for role in ("audio", "text") if role not in columns]:
@@ -74,9 +82,11 @@ def find_columns(header: Sequence[str], settings: TableSettings, where: str) -> 
                 f"{where}: several columns are named {header[place]}. "
                 f"Rename one, or give a number with --{role}-column."
             )
-    for name in header:  # read as whole files, these rows would train on the wrong audio
-        if "start" not in columns and re.fullmatch(
-            "(start|begin|offset)(time)?(ms|s|seconds)", _plain(name)
-        ):
-            raise UserError(f"{where}: if {name} is in seconds, pass it as --start-column.")
+    # Read as whole files, rows with such times would train on the wrong audio.
+    starts = [name for name in header if _OTHER_START.fullmatch(_plain(name))]
+    if starts and "start" not in columns and not settings.start_column:
+        raise UserError(
+            f"{where}: if {starts[0]} is in seconds, pass it as --start-column. "
+            "To use whole files, pass --start-column none."
+        )
     return columns

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from asr_toolkit.corpus.faults import Fault
-from asr_toolkit.corpus.importers.columns import find_columns, recognised_columns
-from asr_toolkit.corpus.importers.delimited import Row
+from asr_toolkit.corpus.importers.columns import Row, find_columns, recognised_columns
 from asr_toolkit.corpus.settings import TableSettings
 from asr_toolkit.errors import UserError
 
@@ -24,11 +23,7 @@ def read_json_lines(
             faults.append(Fault(f"{path}:{number}", "expected an object, in { and }."))
             continue
         if (keys := tuple(item)) not in layouts:
-            layouts[keys] = (
-                recognised_columns(keys, settings)
-                if layouts
-                else find_columns(keys, settings, f"{path}:{number}")
-            )
+            layouts[keys] = recognised_columns(keys, settings)
         row = {role: item[keys[place]] for role, place in layouts[keys].items()}
         if isinstance(row.get("audio"), dict):  # as Hugging Face's datasets export it
             row["audio"] = row["audio"].get("path")
@@ -36,6 +31,8 @@ def read_json_lines(
             faults.append(Fault(f"{path}:{number}", f"the {nested[0]} must be one value."))
             continue
         yield number, {role: str(value).strip() for role, value in row.items() if value is not None}
+    if layouts:  # the fullest row must have every column that is needed
+        find_columns(max(layouts, key=lambda keys: len(layouts[keys])), settings, str(path))
 
 
 def _items(path: Path, text: str, faults: list[Fault]) -> Iterator[tuple[int, Any]]:

@@ -12,6 +12,7 @@ from asr_toolkit.corpus.finding import audio_by_stem, split_audio_name
 from asr_toolkit.corpus.importers.clips import Clip, safe_id
 from asr_toolkit.corpus.importers.delimited import read_delimited
 from asr_toolkit.corpus.importers.json_lines import read_json_lines
+from asr_toolkit.corpus.importers.layout import find_layout
 from asr_toolkit.corpus.settings import TableSettings
 from asr_toolkit.corpus.splitting import role_of
 from asr_toolkit.corpus.tables import clean_key
@@ -19,7 +20,8 @@ from asr_toolkit.corpus.utterance import Utterance, checked_span
 from asr_toolkit.errors import UserError
 from asr_toolkit.files import read_text
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".ndjson")
+_JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
+TABLE_SUFFIXES = (".csv", ".tsv", *_JSON_SUFFIXES)
 _OTHER_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
 _MAX_BYTES = 2 * 2**30
 _AUDIO_FOLDERS = ("", "clips", "wavs", "wav", "audio")
@@ -41,10 +43,11 @@ def read_table_clips(path: Path, settings: TableSettings) -> list[Clip]:
         raise UserError(f"--audio-dir {settings.audio_dir} is not a folder.")
     audio = _AudioFinder(Path(settings.audio_dir or path.parent))
     faults: list[Fault] = []
-    if re.match(r"\s*(\[\s*)?\{", text):
+    if path.suffix.lower() in _JSON_SUFFIXES or re.match(r"\s*(\[\s*)?\{", text):
         rows = list(read_json_lines(path, text, settings, faults))
     else:
-        rows = list(read_delimited(path, text, settings, audio.exists, faults))
+        layout = find_layout(path, text, settings, audio.exists)
+        rows = list(read_delimited(path, text, layout, faults))
     times = (row.get(role, "") for _, row in rows for role in ("start", "end", "duration"))
     decimal_commas = any(_SURELY_DECIMAL_COMMA.fullmatch(time) for time in times)
     clips = []
@@ -55,6 +58,8 @@ def read_table_clips(path: Path, settings: TableSettings) -> list[Clip]:
         except ValueError as error:
             faults.append(Fault(f"{path}:{number}", f"{error}."))
     refuse(faults)
+    if clips and not any(clip.utterance.text for clip in clips):
+        raise UserError(f"{path}: the text column is empty. Fill it, or pass --text-column.")
     return clips
 
 
@@ -108,7 +113,7 @@ def _utterance(
 def _role(row: dict[str, str]) -> str:
     if not (role := role_of(name := row.get("split", ""))) and name:
         raise ValueError(
-            f"the split {name!r} is not train, dev or test. Change it, or the column's name"
+            f"the split {name!r} is not train, dev or test. Change it, or pass --split-column none"
         )
     return role
 
