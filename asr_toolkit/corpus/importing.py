@@ -49,9 +49,9 @@ def import_data_dir(
     own, left_out = _screened(read_corpus(source, table), screening, default)
     everything = [each for utterances in own.values() for each in utterances]
     require_writable(everything)
-    for role in ("", "train", "dev", "test"):
-        if (path / role / "wav.scp").exists():
-            set_aside(path / role)
+    # An earlier import's sets go too, so that none is left over from another corpus.
+    for role in ("", "train", "dev", "test") if (path / "wav.scp").exists() else {"", *own}:
+        set_aside(path / role)
     write_set(path, everything, text, left_out)
     for role in sorted(own.keys() - {""}):
         write_set(path / role, own[role], text, [])

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from asr_toolkit.corpus.commands import is_command
-from asr_toolkit.corpus.datadir import write_data_dir
+from asr_toolkit.corpus.datadir import require_writable, write_data_dir
 from asr_toolkit.corpus.faults import Fault, listing
 from asr_toolkit.corpus.finding import CorpusMissing
 from asr_toolkit.corpus.screening import screen
@@ -100,6 +100,7 @@ def prepare_sets(
     for name, utterances in sets.items():
         kept[name], faults = screen(name or "train", utterances, screening)
         left_out[name or "train"] += faults
+        require_writable(kept[name])  # before a split can put a repeated id in two sets
     if "" in kept:
         kept = complete_sets(kept, splitting)
     for name, utterances in sorted(kept.items()):

@@ -22,7 +22,10 @@ _ROLE_WORDS = {
 }
 # What two sets should not share, best first.
 _GROUPINGS: dict[str, Callable[[Utterance], str]] = {
-    "speaker": lambda each: each.speaker or each.recording or each.id,
+    # An utterance that is its own speaker has an unknown one, likely shared within its recording.
+    "speaker": lambda each: (
+        (each.recording or each.id) if each.speaker in ("", each.id) else each.speaker
+    ),
     "recording": lambda each: each.recording or each.id,
     "utterance": lambda each: each.id,
 }

@@ -184,6 +184,15 @@ def test_a_split_uses_each_utterance_once_and_keeps_enough_speakers_apart(sizes,
         assert sum(len({each.speaker for each in one}) for one in sets.values()) == len(sizes)
 
 
+def test_without_speakers_a_recording_stays_in_one_set(tmp_path):
+    write_data_dir(
+        tmp_path, [Utterance(f"u{n}", "/a", "x", recording=f"r{n % 10}") for n in range(50)]
+    )
+    assert asrtk_data("split", tmp_path) == 0
+    counts = [len(read_table(tmp_path / name / "wav.scp")) for name in ("train", "dev", "test")]
+    assert counts == [8, 1, 1]
+
+
 def test_split_settings_and_own_sets():
     utterances = spoken_by([1] * 100)
     first, other = (complete_sets({"": utterances}, SplitSettings(seed=seed)) for seed in (0, 1))

@@ -193,6 +193,16 @@ def test_kaldi_directories_keep_their_sets_and_commands_unrun(folder):
     assert read_table(folder / "out/test/text") == {"c": "z"} and not (folder / "ran").exists()
 
 
+def test_only_an_earlier_imports_sets_are_replaced(folder):
+    files = {"one.csv": "path,text\na.wav,x", "two.csv": "path,text,split\na.wav,x,dev"}
+    write_files(folder, files | {"data/train/wav.scp": "mine /a.wav"})
+    assert asrtk_data("import", folder / "one.csv", folder / "data") == 0
+    assert (folder / "data/train/wav.scp").exists()
+    for table, has_dev in (("two.csv", True), ("one.csv", False)):
+        assert asrtk_data("import", folder / table, folder / "out") == 0
+        assert (folder / "out/dev/wav.scp").exists() == has_dev
+
+
 def test_normalisation_is_applied_and_stored(folder):
     write_files(folder, {"t.csv": "path,text\na.wav,Hi ４!\n", "text.yaml": "case: lower\n"})
     options = ["--config", folder / "text.yaml", "--punctuation=remove", "--unicode-form=NFKC"]
