@@ -16,7 +16,8 @@ from asr_toolkit.corpus.utterance import Utterance
 def check(path: Path, *, decode: bool) -> tuple[Summary, list[Fault]]:
     """Figures of the sound utterances, and the faults of the tables and the audio."""
     scan = scan_data_dir(path)
-    faults = [*scan.faults, *_spk2utt_faults(path, scan)]
+    _compare_spk2utt(path, scan)
+    faults = scan.faults
     # The audio of utterances with a fault in the tables is opened too, so one run shows all.
     used = {each.recording or each.id for each in scan.utterances}
     recordings = scan.tables["wav.scp"].values if "wav.scp" in scan.tables else {}
@@ -37,15 +38,15 @@ def check(path: Path, *, decode: bool) -> tuple[Summary, list[Fault]]:
     return summary, list(dict.fromkeys(faults))  # a recording's fault shows once
 
 
-def _spk2utt_faults(path: Path, scan: Scan) -> list[Fault]:
-    faults: list[Fault] = []
-    if scan.all_files_read and (path / "utt2spk").exists() and (path / "spk2utt").exists():
-        stated, speakers = speakers_in_spk2utt(path / "spk2utt", faults), scan.tables["utt2spk"]
+def _compare_spk2utt(path: Path, scan: Scan) -> None:
+    """Nothing here needs spk2utt beside utt2spk, but Kaldi's programs do."""
+    if (path / "utt2spk").exists() and (path / "spk2utt").exists():
+        scan.add("spk2utt", speakers_in_spk2utt, path / "spk2utt")
+    if scan.tables.keys() >= {"utt2spk", "spk2utt"}:
         for each in scan.utterances:
-            if stated.values.get(each.id) != each.speaker:
+            if scan.tables["spk2utt"].values.get(each.id) != each.speaker:
                 message = f"{each.id} is not listed under {each.speaker} in spk2utt."
-                faults.append(Fault(speakers.where(each.id), message))
-    return faults
+                scan.faults.append(Fault(scan.tables["utt2spk"].where(each.id), message))
 
 
 def fix(path: Path, settings: ScreenSettings, *, decode: bool) -> dict[str, str]:

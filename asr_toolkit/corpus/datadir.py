@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -31,6 +31,15 @@ class Scan:
     dropped: dict[str, str] = field(default_factory=dict)  # why each faulty utterance is left out
     all_files_read: bool = True
 
+    def add(self, name: str, read: Callable[[Path, list[Fault]], Table], file: Path) -> None:
+        """Read one more table. A file that isn't text is a fault like any other."""
+        try:
+            self.tables[name] = read(file, self.faults)
+        except UserError as error:
+            where, _, message = str(error).rpartition(": ")
+            self.faults.append(Fault(where, message))
+            self.all_files_read = False
+
 
 def read_data_dir(path: Path) -> list[Utterance]:
     """A directory's utterances, sorted by id. All of its faults are raised together."""
@@ -49,15 +58,10 @@ def scan_data_dir(path: Path) -> Scan:
         )
     scan = Scan()
     for name in _JOINED_FILES:
-        try:
-            if (path / name).exists():
-                scan.tables[name] = scan_table(path / name, scan.faults)
-        except UserError as error:
-            where, _, message = str(error).rpartition(": ")
-            scan.faults.append(Fault(where, message))
-            scan.all_files_read = False
+        if (path / name).exists():
+            scan.add(name, scan_table, path / name)
     if not (path / "utt2spk").exists() and (path / "spk2utt").exists():
-        scan.tables["utt2spk"] = speakers_in_spk2utt(path / "spk2utt", scan.faults)
+        scan.add("utt2spk", speakers_in_spk2utt, path / "spk2utt")
     for name in ("wav.scp", "segments"):
         if (path / name).exists() and name not in scan.tables:
             return scan

@@ -55,10 +55,12 @@ def test_check_prints_figures(tmp_path, capsys):
 
 
 def test_check_lists_faults_of_tables_and_audio_together(tmp_path, capsys):
-    assert asrtk_data("check", faulty(tmp_path, "train")) == 1
+    path = write_files(faulty(tmp_path, "train"), {"spk2utt": b"ren\xe9 a"})
+    assert asrtk_data("check", path) == 1
     out = capsys.readouterr().out
     for part in (
         "wav.scp:7: duplicate key b, on lines 1 and 7",
+        "spk2utt:1: not UTF-8",
         "text:6: duplicate key f",
         "wav.scp:5: e has no line in text",
         "text:7: g has no line in wav.scp",
@@ -113,6 +115,14 @@ def test_fix_changes_nothing_when_all_audio_is_gone_or_a_file_is_unreadable(data
     (tmp_path / "a.wav").unlink()
     assert asrtk_data("fix", data) == 1
     assert len(ids(data)) == 40 and not (data / ".backup").exists()
+
+
+def test_fix_drops_many_clips_only_when_told_to(data):
+    scp = (data / "wav.scp").read_text()
+    (data / "wav.scp").write_text(scp.replace("a.wav", "gone.wav", 5))
+    assert asrtk_data("fix", data) == 1
+    assert asrtk_data("fix", data, "--max-left-out", 0.2) == 0
+    assert len(ids(data)) == 35
 
 
 def test_subset(data, tmp_path, capsys):

@@ -124,6 +124,12 @@ def test_none_passes_over_a_column_with_a_usual_name(folder):
     ]
 
 
+@pytest.mark.parametrize(("name", "message"), [("t.xlsx", "as CSV"), ("a.wav", "Give its folder")])
+def test_files_that_are_no_table(folder, name, message):
+    with pytest.raises(UserError, match=message):
+        read(folder, b"\xff", name)
+
+
 def test_a_mistyped_column_is_not_passed_over(folder):
     with pytest.raises(UserError, match="Did you mean talker"):
         read(folder, "path,text,talker\na.wav,x,s\n", speaker_column="talkr")

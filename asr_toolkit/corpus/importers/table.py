@@ -35,6 +35,8 @@ _LONG_HASH = re.compile(r"^([0-9a-f]{16})[0-9a-f]{112}$")
 def read_table_clips(path: Path, settings: TableSettings) -> list[Clip]:
     if path.suffix.lower() in _OTHER_SUFFIXES:
         raise UserError(f"{path}: save this table as CSV (UTF-8) first.")
+    if split_audio_name(path.name)[1]:
+        raise UserError(f"{path} is audio. Give its folder, or a table that lists it.")
     if path.stat().st_size > _MAX_BYTES:
         raise UserError(f"{path} is over 2 GiB. Import it in pieces, then `asrtk data combine`.")
     if not (text := read_text(path)).strip():
