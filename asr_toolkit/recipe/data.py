@@ -3,14 +3,16 @@
 import logging
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from asr_toolkit.corpus.datadir import FILES
 from asr_toolkit.errors import UserError, did_you_mean, some_of
 from asr_toolkit.recipe import fingerprints
-from asr_toolkit.recipe.fingerprints import SetPrint, digest, tables_digest
+from asr_toolkit.recipe.fingerprints import SetPrint, digest, table_digests
 from asr_toolkit.recipe.flags import Flags, as_flags
 from asr_toolkit.recipe.locks import Locks
 from asr_toolkit.recipe.sets import DATA, SetFolder, existing_sets
@@ -32,7 +34,7 @@ class Data:
         remembered = fingerprints.read_record(_GIVEN_DATADIR).get("datadir")
         self._datadir = Path(flags.recipe.datadir or remembered or datadir or _DOWNLOADS)
         self._prints: dict[str, SetPrint] = {}
-        self._tables: dict[str, str] = {}
+        self._tables: dict[str, dict[str, str]] = {}
         # The set that gives the dictionary and the statistics.
         self.base = _source_of(flags.recipe.train_set)
         named = (flags.recipe.train_set, flags.recipe.train_dev, *flags.recipe.recog_sets)
@@ -75,34 +77,36 @@ class Data:
             folder, base = SetFolder(name), SetFolder(base_of(name))
             with self._locks.making(folder.path):
                 self.print(base.name)
-                if self._is_known() and folder.is_current(base=self._tables[base.name]):
+                if self._is_known() and folder.is_current(base=digest(self._tables[base.name])):
                     continue
                 with self._staging(name) as staging:
-                    yield {"data": base.path, "out": staging}
+                    yield {"data": base.path, "out": staging / name}
                     if not self._recipe.dry_run:
                         self.require_unchanged(base.name)
-                        folder.install(staging, base=self._tables[base.name])
+                        folder.install(staging / name, base=digest(self._tables[base.name]))
                         self._prints.pop(name, None)
 
     def print(self, name: str) -> SetPrint:
         """As it was when first asked for, so that a long run keeps its names."""
         if name not in self._prints:
-            self._tables[name] = tables_digest(DATA / name)
+            self._tables[name] = table_digests(DATA / name)
             self._prints[name] = self._take_print(name) if self._is_known() else SetPrint()
         return self._prints[name]
 
-    def require_unchanged(self, name: str) -> None:
-        if tables_digest(DATA / name) != self._tables[name]:
+    def require_unchanged(self, name: str, tables: Sequence[str] = FILES) -> None:
+        now, before = table_digests(DATA / name), self._tables[name]
+        if any(now.get(table) != before.get(table) for table in tables):
             raise UserError(f"{DATA / name} changed while it was being read. Run this again.")
 
     def _take_print(self, name: str) -> SetPrint:
         folder = SetFolder(name)
         if name != _source_of(name):
             base = self.print(base_of(name))
-            if not (folder.is_edited() and folder.is_current(base=self._tables[base_of(name)])):
+            made_from = digest(self._tables[base_of(name)])
+            if not (folder.is_edited() and folder.is_current(base=made_from)):
                 # Derived, so that it is known before the set is built.
                 audio = digest(base.audio, "perturbed")
-                return SetPrint(audio, base.text, base.speakers, 3 * base.utterances)
+                return replace(base, audio=audio, utterances=3 * base.utterances)
         may_write = not self._recipe.dry_run
         return fingerprints.set_print(folder.path, DUMP / name / ".print", may_write=may_write)
 
@@ -134,7 +138,6 @@ class Data:
         made = [file.parent for file in sorted(staging.glob("*/wav.scp"))]
         for staged in made:
             SetFolder(staged.name).install(staged, **self._made_from)
-        logger.info(f"Moved from {staging} to {DATA}: {' '.join(each.name for each in made)}")
         if self._recipe.datadir:
             fingerprints.write_record(_GIVEN_DATADIR, datadir=self._datadir)
         for folder in self._sources:

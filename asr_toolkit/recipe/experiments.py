@@ -43,7 +43,7 @@ def require_free_tag(wanted: Description) -> None:
     for folder, difference in others_of(wanted).items() if wanted.tag else ():
         raise UserError(
             f"--tag {wanted.tag} belongs to {folder}, which has {difference}. "
-            "Give the same settings again, or another --tag."
+            "Give the same settings again, choose another --tag, or delete that folder."
         )
 
 

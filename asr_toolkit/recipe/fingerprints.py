@@ -4,8 +4,8 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -55,9 +55,9 @@ def stamp(path: str) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def tables_digest(folder: Path) -> str:
-    """Of a data directory's files, byte for byte."""
-    return digest({name: file_digest(folder / name) for name in FILES})
+def table_digests(folder: Path) -> dict[str, str]:
+    """Of the files that a data directory has, byte for byte."""
+    return {name: file_digest(folder / name) for name in FILES if (folder / name).is_file()}
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -84,11 +84,12 @@ class SetPrint:
     speakers: str = UNKNOWN
     utterances: int = 0
     has_text: bool = True
+    absent: Sequence[str] = ()  # audio files that aren't there now
 
 
 def set_print(folder: Path, cache_file: Path, *, may_write: bool) -> SetPrint:
     """Reads the audio only when a table, or a file's size or time, differs from last time."""
-    cached, tables = read_record(cache_file), tables_digest(folder)
+    cached, tables = read_record(cache_file), table_digests(folder)
     unedited = cached.get("tables") == tables
     utterances = [] if unedited else read_data_dir(folder)
     sources = sorted(set(read_table(folder / "wav.scp").values()))
@@ -96,8 +97,10 @@ def set_print(folder: Path, cache_file: Path, *, may_write: bool) -> SetPrint:
     stamps = digest_each(f"{path} {mark}" for path, mark in found)
     # Features outlive a corpus that was deleted or isn't mounted here.
     is_gone = not any(mark for _, mark in found)
+    missing = {path for path, mark in found if not mark}
+    absent = [source for source in sources if source in missing]
     if unedited and (cached["stamps"] == stamps or is_gone):
-        return SetPrint(**cached["print"])
+        return replace(SetPrint(**cached["print"]), absent=absent)
 
     utterances = utterances or read_data_dir(folder)
     spans = digest_each(f"{u.id} {u.audio} {u.start} {u.end} {u.speed}" for u in utterances)
@@ -117,7 +120,7 @@ def set_print(folder: Path, cache_file: Path, *, may_write: bool) -> SetPrint:
     )
     if may_write:
         write_record(cache_file, tables=tables, spans=spans, stamps=stamps, print=asdict(result))
-    return result
+    return replace(result, absent=absent)
 
 
 def _files_of(source: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Sorts the flags of run.sh among the steps, and checks them all before anything runs."""
 
 import argparse
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -18,6 +19,9 @@ from asr_toolkit.text.normalize_settings import NormalizeSettings
 from asr_toolkit.text.settings import UnitSettings
 from asr_toolkit.training.settings import TrainingSetup, parse_training, training_parser
 
+logger = logging.getLogger(__name__)
+
+SUBWORDS = ("bpe", "unigram")
 _PROGRAM = "run.sh"
 _STAGES = """\
 Stages: -1 download, 0 data preparation, 1 features, 2 dictionary and manifests,
@@ -92,6 +96,8 @@ def parse_flags(argv: Sequence[str], defaults: Sequence[str], caller: Path) -> F
     for name in _DATA_SETTINGS:
         parsers[name].add_config()
         values |= vars(parsers[name].parse(words[name]))
+    if "--nbpe" in words["units"] and values["unit"] not in SUBWORDS:
+        logger.warning("Note: --nbpe has no effect without --unit bpe or --unit unigram.")
     return Flags(
         recipe,
         settings_from(FeatureSettings, values),
@@ -190,6 +196,8 @@ def _sort(argv: Sequence[str], parsers: dict[str, Parser], caller: Path) -> dict
         step, name = routes[given]
         if value and (name in _FILE_FLAGS or name.endswith("-config")):
             value = _locate(given, value, caller)
+        elif name in _FILE_FLAGS and name != "--resume":
+            raise UserError(f"{given}: expected one argument, a path.")
         elif value and name == "--tensorboard-dir":
             value = str(caller / value)
         if value is None:

@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from asr_toolkit.errors import UserError
+from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.recipe.data import DUMP, Data
 from asr_toolkit.recipe.experiments import DESCRIPTION, EXP, Description
 from asr_toolkit.recipe.fingerprints import UNKNOWN, digest, file_digest
-from asr_toolkit.recipe.flags import Flags, Forwarded, as_flags
+from asr_toolkit.recipe.flags import SUBWORDS, Flags, Forwarded, as_flags
 from asr_toolkit.recipe.results import DECODE_NOTE, SCORE, DecodeNote
 from asr_toolkit.recipe.runners import Runners, job_count
 from asr_toolkit.recipe.sets import DATA
@@ -29,7 +29,7 @@ class Plan:
         self._flags, self._recipe, self._runners = flags, flags.recipe, runners
         self._data, self._command = data, command
         units = flags.units
-        self._unit = units.unit + (str(units.nbpe) if units.unit in ("bpe", "unigram") else "")
+        self._unit = units.unit + (str(units.nbpe) if units.unit in SUBWORDS else "")
         self._feature_flags = as_flags(flags.features, flags.store)
         self._references: dict[str, dict[str, bytes]] = {}
 
@@ -37,9 +37,7 @@ class Plan:
         content = self._data.print(name)
         key = digest(self._feature_flags, content.audio)
         folder = DUMP / name / _named(f"fbank{self._flags.features.n_mels}", key)
-        # A clip that is validated on or decoded is never left out.
-        is_scored = name in (self._recipe.train_dev, *self._recipe.recog_sets)
-        options = self._feature_flags + ([] if is_scored else ["--skip-unreadable"])
+        options = self._feature_flags + ([] if self._is_scored(name) else ["--skip-unreadable"])
         count = job_count(
             self._runners.train_cmd, self._recipe.nj, content.utterances, _LEAST_FOR_FEATURES
         )
@@ -51,10 +49,23 @@ class Plan:
             {"data": DATA / name, "out": folder, "options": options},
             outputs=("feats.scp", "utt2num_frames", "features.json"),
             data_set=name,
+            tables=("wav.scp", "segments", "utt2speed"),
             family=digest(self._feature_flags),
             parts=Parts(count, "log/features.{}.log", ("feats.{}.json", store)),
             holds_paths=True,
         )
+
+    def require_inputs(self, name: str) -> None:
+        """Refuse here what a job would only find after its wait in the queue."""
+        content = self._data.print(name)
+        if self._recipe.stop_stage >= 2:
+            self._transcripts(name)
+        spared = 0 if self._is_scored(name) else content.utterances // 2
+        if len(content.absent) > spared and not self.features(name).is_done():
+            raise UserError(
+                f"{DATA / name / 'wav.scp'} names files that aren't there: "
+                f"{some_of(content.absent, 3)}. `asrtk data check {DATA / name}` lists every fault."
+            )
 
     def cmvn(self) -> Step:
         features = self.features(self._data.base)
@@ -181,6 +192,10 @@ class Plan:
             files = [DATA / name / "text", DATA / name / "utt2spk"]
             self._references[name] = {f.name: f.read_bytes() for f in files if f.is_file()}
         return self._references[name]
+
+    def _is_scored(self, name: str) -> bool:
+        """A clip that is validated on or decoded is never left out."""
+        return name in (self._recipe.train_dev, *self._recipe.recog_sets)
 
     def _manifest_content(self, name: str) -> str:
         units, speakers = self.units(), self._data.print(name).speakers

@@ -124,6 +124,8 @@ class Planner:
             )
 
     def _features(self) -> Iterator[Variables]:
+        for name in self._sets(1):
+            self._plan.require_inputs(name)
         for step in map(self._plan.features, self._sets(1)):
             yield from self._work([step])
             # Where Kaldi's and ESPnet's tools look for the set's features.
@@ -195,6 +197,6 @@ class Planner:
         logger.info(f"Making {step.target}{kept}")
         yield step.variables | {"nj": jobs}
         if step.data_set:
-            self._data.require_unchanged(step.data_set)
+            self._data.require_unchanged(step.data_set, step.tables)
         step.finish(jobs)
         step.remove_superseded(self._locks)

@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 _STAGES = {"train_cmd": 1, "cuda_cmd": 4, "decode_cmd": 5}
 _PORTABLE = ("mem", "time", "num_threads", "max_jobs_run")  # options that any scheduler knows
-_QUEUED_JOBS = 32
+_MOST_JOBS = 32
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def is_local(command: list[str]) -> bool:
 
 def job_count(command: list[str], wanted: int | None, utterances: int, least_each: int) -> int:
     """Unless the user chose, no more jobs than can run at once or are worth starting."""
-    at_once = usable_cores() if is_local(command) else _QUEUED_JOBS
+    at_once = min(usable_cores(), _MOST_JOBS) if is_local(command) else _MOST_JOBS
     if not utterances:  # a dry run, before the set exists
         return wanted or at_once
     return min(wanted, utterances) if wanted else max(1, min(at_once, utterances // least_each))

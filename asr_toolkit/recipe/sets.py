@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from asr_toolkit.corpus.datadir import FILES
-from asr_toolkit.recipe.fingerprints import file_digest, read_record, write_record
+from asr_toolkit.recipe.fingerprints import read_record, table_digests, write_record
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class SetFolder:
         return self.is_whole() and not self.record()
 
     def is_edited(self) -> bool:
-        return self.is_whole() and _digests(self.path) != self.record().get("files")
+        return self.is_whole() and table_digests(self.path) != self.record().get("files")
 
     def is_current(self, **made_from: str) -> bool:
         """Whether it can be used as it is. Edits don't make it stale: they are the user's say."""
@@ -45,7 +45,11 @@ class SetFolder:
 
     def install(self, staged: Path, **made_from: str) -> None:
         """Take the files of `staged`, without losing anything that the user wrote."""
-        new, now, old = _digests(staged), _digests(self.path), self.record().get("files", {})
+        new, now, old = (
+            table_digests(staged),
+            table_digests(self.path),
+            self.record().get("files", {}),
+        )
         if now != new and self.is_users_own():
             logger.warning(f"{self.path} is your own, so it stays. Delete it to have it made.")
             return
@@ -76,7 +80,3 @@ class SetFolder:
 
 def existing_sets() -> list[str]:
     return sorted(file.parent.name for file in DATA.glob("[!.]*/wav.scp"))
-
-
-def _digests(folder: Path) -> dict[str, str]:
-    return {name: file_digest(folder / name) for name in FILES if (folder / name).is_file()}

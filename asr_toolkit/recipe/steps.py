@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from asr_toolkit.corpus.datadir import FILES
 from asr_toolkit.files import atomic_path, remove_partial_files
 from asr_toolkit.jobs.logs import final_status
 from asr_toolkit.recipe.fingerprints import file_digest, read_record, write_record
@@ -33,7 +34,8 @@ class Step:
     variables: Variables
     outputs: Sequence[str] = ()  # files in the folder
     needs: Sequence["Step"] = ()
-    data_set: str = ""  # the set whose files it reads
+    data_set: str = ""  # the set that it reads
+    tables: Sequence[str] = FILES  # those of its files that matter
     # Steps of a family differ in their data alone, so a new one replaces the others.
     family: str = ""
     parts: Parts | None = None
@@ -73,7 +75,7 @@ class Step:
 
     def finished_jobs(self) -> list[int]:
         record = self.record()
-        if not self.parts or record.get("key") != self.key or record["root"] != str(Path.cwd()):
+        if not self.parts or record.get("key") != self.key:
             return []
         sizes = record.get("sizes", {})
         finished = [

@@ -219,7 +219,18 @@ def test_an_unreadable_clip_is_left_out_of_training_alone(prepared, tmp_path):
     read_through(prepared, tmp_path / "bin/read", "exit 1")
     assert "Left out as unreadable: u0" in prepared.run(*TO_2)
     replace_in(prepared / "data/test/wav.scp", "u10.wav", "gone.wav")
-    assert "u10" in prepared.refuses(*TO_2)
+    output = prepared.refuses(*TO_2, "--n-mels", 23)
+    assert "gone.wav" in output
+    assert not made(output)  # found before any set's job was started
+
+
+@pytest.mark.slow
+def test_text_that_is_edited_meanwhile_never_gets_the_old_name(prepared, tmp_path):
+    edit = "sed -i 's/six six/late/' data/test/text"
+    read_through(prepared, tmp_path / "bin/read", edit)
+    assert "data/test changed while it was being read" in prepared.refuses(*TO_2)
+    assert not [name for name in made(prepared.run(*TO_2)) if "fbank" in name]
+    assert prepared.utterances("test")["u10"]["output"][0]["text"] == "late"
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])

@@ -83,11 +83,40 @@ def test_other_search_flags_get_a_folder_of_their_own(finished):
 @pytest.mark.slow
 def test_more_epochs_continue_and_decode_again(finished):
     assert "--stage 4 trains on" in finished.run("--stage", 5, "--epochs", 4)
-    output = finished.run("--epochs", 4, "--n-average", 1)
+    output = finished.run("--epochs", 4)
     assert epochs_trained(finished) == 4
     assert [name.count("/") for name in made(output)] == [1, 2, 2]  # train, decode, pack
     assert finished.count("exp/*/train.log*") == 2
     assert not made(finished.run("--stage", 5))
+
+
+@pytest.mark.slow
+def test_a_moved_recipe_trains_on(with_own_corpus, tmp_path):
+    with_own_corpus.run("--stop-stage", 4)
+    moved = Recipe(with_own_corpus.path.rename(tmp_path / "moved"))
+    features = moved.times("dump/*/fbank*/feats.*.ark")
+    assert "Run --stage 1" in moved.refuses("--stage", 4)
+    moved.run("--stop-stage", 4, "--epochs", 2)
+    assert epochs_trained(moved) == 2
+    assert moved.times("dump/*/fbank*/feats.*.ark") == features  # only indexed again
+
+
+@pytest.mark.slow
+def test_a_second_run_of_one_experiment_waits_and_can_be_stopped(prepared):
+    first = prepared.start("--epochs", 100_000)
+    wait_until(lambda: prepared.count("exp/*/train.log"))
+    second = prepared.start("--stage", 4)
+    assert any("Waiting for another run.sh" in line for line in second.stdout)
+    second.terminate()
+    assert finish(second)[0] == -signal.SIGTERM
+
+    # Nor does new data take the manifest from under the first.
+    replace_in(prepared / "data/dev/text", "one six", "one")
+    prepared.run("--stop-stage", 2)
+    assert prepared.count("dump/dev/data*.json") == 2
+    assert first.poll() is None
+    first.terminate()
+    finish(first)
 
 
 @pytest.mark.slow

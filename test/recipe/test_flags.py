@@ -72,6 +72,11 @@ def test_a_config_is_found_where_the_user_stands(tmp_path, step, text, read):
     assert read(parse(f"--{step}-config mine.yaml", caller=tmp_path)) == 7
 
 
+def test_a_subword_count_without_subwords_is_pointed_out(caplog):
+    parse("--nbpe 30 --unit char")
+    assert "--nbpe has no effect" in caplog.text
+
+
 def test_a_config_replaces_the_recipes_own_and_flags_override_it():
     model = parse("--eunits 9 --train-config conf/train_espnet.yaml").training.model
     assert (model.etype, model.eunits, model.layer_norm) == ("blstmp", 9, False)

@@ -7,7 +7,7 @@ import zipfile
 from dataclasses import replace
 
 import pytest
-from recipe_runs import ROOT, Recipe, make_corpus, replace_in
+from recipe_runs import ROOT, TINY_MODEL, Recipe, make_corpus, replace_in, say
 
 from asr_toolkit.cli import main
 from asr_toolkit.corpus.summary import Summary
@@ -61,6 +61,22 @@ def test_the_importers_flags_reach_stage_0(tmp_path, monkeypatch):
     texts = [(recipe / f"data/{name}/text").read_text() for name in ("train", "dev", "test")]
     assert [text.count("\n") for text in texts] == [5, 2, 3]
     assert "ONE ONE" in "".join(texts)
+
+
+@pytest.mark.slow
+def test_the_common_voice_recipe_runs_on_a_release_in_miniature(tmp_path):
+    language = tmp_path / "cv-corpus-17.0/en"
+    for name, count in {"train": 6, "dev": 2, "test": 2}.items():
+        rows = ["client_id\tpath\tsentence\tup_votes"]
+        for number in range(count):
+            say(language / f"clips/{name}{number}.mp3", "one two six ten", rate=48000)
+            rows.append(f"{name}\t{name}{number}.mp3\tOne, two!\t2")
+        (language / f"{name}.tsv").write_text("\n".join(rows) + "\n")
+    assert new_recipe(tmp_path / "cv", "--from", "commonvoice") == 0
+    (tmp_path / "tiny.yaml").write_text(TINY_MODEL)
+    recipe = Recipe(tmp_path / "cv")
+    recipe.run("--datadir", language, "--train-config", "tiny.yaml", "--recog-set", "test")
+    assert recipe.one("exp/*/decode_test*/ref.trn").read_text().count("one two (") == 2
 
 
 @pytest.mark.parametrize(
