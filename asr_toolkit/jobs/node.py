@@ -57,6 +57,8 @@ def run_task() -> int:
         stale.unlink(missing_ok=True)
 
     wrapper, environment = slurm.on_every_node() if orders.nodes > 1 else ([], {})
+    if orders.command[0] == "srun":  # ESPnet's launcher brings its own.
+        wrapper = []
     if wrapper:
         wrapper += [*PYTHON, "copy", str(saved_mark)]
     request = Request(orders.log, orders.command, orders.variable)

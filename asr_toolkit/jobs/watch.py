@@ -39,6 +39,7 @@ class Watch:
         self._scheduler, self._request, self._job = scheduler, request, job
         self._folder, self._output = status_folder, script_output
         self._states = dict.fromkeys(indices, State(Phase.PENDING))
+        self._started_at: dict[int, float] = {}
         self._ended_at: dict[int, float] = {}  # when the scheduler first said that a task was over
         self._files: set[str] = set()
         self._asked = self._answered = self._changed = self._listed = time.monotonic()
@@ -124,12 +125,16 @@ class Watch:
 
     def _settle(self, index: int, state: State) -> None:
         self._states[index] = state
+        now = time.monotonic()
+        if state.phase is Phase.RUNNING:
+            self._started_at.setdefault(index, now)
         if state.phase is not Phase.FAILED:
             return
         log = self._request.log_of(index)
         if not logs.final_status(log):  # The log must tell of a failure that the task could not.
             logs.add_notes(log, *logs.tail(self._output, 10), f"Job {self._job}: {state.reason}")
-            logs.add_footer(log, 0, self._request.count("num_threads", 1), 1)
+            seconds = self._ended_at.get(index, now) - self._started_at.get(index, now)
+            logs.add_footer(log, max(0, seconds), self._request.count("num_threads", 1), 1)
 
     def close(self, in_a_hurry: Callable[[], bool]) -> bool:
         """Cancel what may still be queued and wait for it to go. Returns whether it went."""

@@ -78,6 +78,11 @@ def test_each_node_runs_one_copy_and_knows_where_to_meet(site):
     assert len(ports) == 2
 
 
+def test_a_command_that_is_srun_itself_is_not_started_twice(site):
+    done = site.run("--num-nodes", 2, "--follow", "a.log", "srun", "printenv", "MASTER_ADDR")
+    assert done.stdout == "127.0.0.1\n" * 2
+
+
 def test_a_failed_node_stops_the_others(site):
     script = "[ $SLURM_NODEID = 0 ] && sleep 600; exit 3"
     assert site.run("--num-nodes", 2, "a.log", "bash", "-c", script).returncode == 1
