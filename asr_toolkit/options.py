@@ -60,8 +60,18 @@ def read_yaml(path: Path) -> Any:
     """A YAML file with every scalar left as text: YAML's own rules read 1_2_2 as 122."""
     import yaml  # here, so that commands without a config file start sooner
 
+    class Loader(yaml.BaseLoader):
+        def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+            """PyYAML would silently keep the last value of a repeated key."""
+            seen = set()
+            for key, _ in node.value:
+                if (name := flag(str(key.value))) in seen:
+                    raise UserError(f"{path}:{key.start_mark.line + 1}: {key.value} is set twice.")
+                seen.add(name)
+            return super().construct_mapping(node, deep)
+
     try:
-        return yaml.load(read_text(path), Loader=yaml.BaseLoader)
+        return yaml.load(read_text(path), Loader=Loader)
     except yaml.YAMLError as error:
         raise UserError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
 
@@ -128,6 +138,11 @@ class Parser(configargparse.ArgumentParser):
         actions = self._option_string_actions
         return {name: action.dest for name, action in actions.items() if name.startswith("--")}
 
+    def check(self, name: str, value: str) -> None:
+        """Raise `ArgumentError` unless the flag takes this value."""
+        action = self._option_string_actions[name]
+        self._check_value(action, self._get_value(action, value))
+
     def parse(self, argv: Sequence[str]) -> argparse.Namespace:
         arguments, unknown = self.parse_known_args([hyphenated(word) for word in argv])
         if unknown:
@@ -161,5 +176,9 @@ class _FlatYaml(configargparse.ConfigFileParser):
             if not isinstance(value, str):
                 raise UserError(f"{path}: {key} takes one value, not a list or a table.")
             if value not in ("", "null", "~"):
+                try:
+                    self.parser.check(name, value)
+                except argparse.ArgumentError as error:
+                    raise UserError(f"{path}: {key}: {error.message}.") from None
                 values[name[2:]] = value
         return values

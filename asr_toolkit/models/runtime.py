@@ -2,7 +2,8 @@
 
 import ctypes
 import platform
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import torch
 
@@ -36,8 +37,12 @@ def is_out_of_memory(error: BaseException) -> bool:
     )
 
 
-def mixed_precision(device: torch.device, dtype: str) -> AbstractContextManager[object]:
+@contextmanager
+def mixed_precision(device: torch.device, dtype: str) -> Iterator[None]:
     """Autocast for the 16-bit types, and nothing for the others."""
-    if not dtype.endswith("16"):
-        return nullcontext()
-    return torch.autocast(device.type, getattr(torch, dtype))
+    with ExitStack() as stack:
+        if dtype.endswith("16"):
+            stack.enter_context(torch.autocast(device.type, getattr(torch, dtype)))
+            # Torch hands a CPU's LSTM to oneDNN even where that has no 16-bit kernel.
+            stack.enter_context(torch.backends.mkldnn.flags(enabled=False, allow_tf32=None))
+        yield

@@ -16,6 +16,8 @@ from asr_toolkit.search.ctc_prefix import CtcPrefixScorer
 from asr_toolkit.search.scorers import DecoderScorer, Scorer
 from asr_toolkit.search.settings import SearchSettings
 
+MIN_FRAMES = 4  # under about 55 ms, a clip holds no word, and gets the empty hypothesis
+
 
 def fit_to_model(settings: SearchSettings, model: HybridModel) -> SearchSettings:
     """The search that this model's heads allow."""
@@ -30,10 +32,10 @@ def fit_to_model(settings: SearchSettings, model: HybridModel) -> SearchSettings
 def recognize(
     model: HybridModel, features: Sequence[np.ndarray], settings: SearchSettings
 ) -> list[list[Hypothesis]]:
-    """The n best for each (frames, bins) array. One with no frames gets the empty hypothesis."""
+    """The n best for each (frames, bins) array."""
     settings = fit_to_model(settings, model)
     results = [[Hypothesis((), 0.0)] for _ in features]
-    if rows := [row for row, frames in enumerate(features) if len(frames)]:
+    if rows := [row for row, frames in enumerate(features) if len(frames) >= MIN_FRAMES]:
         encoded, lengths = model.encode(*pad([features[row] for row in rows], model.device))
         found = _SEARCHES[settings.search](model, encoded, lengths, settings)
         for row, hypotheses in zip(rows, found, strict=True):

@@ -78,8 +78,8 @@ class Watchdog:
         with suppress(OSError):
             self._folder.mkdir(exist_ok=True)
             # Overwritten in place, which needs no new space on a full disk.
-            pulse = os.open(self._folder / f"pulse.{self._rank}", os.O_WRONLY | os.O_CREAT, 0o666)
-            with open(pulse, "w") as stream:
+            pulse = self._folder / f"pulse.{self._rank}"
+            with pulse.open("r+" if pulse.exists() else "w") as stream:
                 stream.write(f"{text:32}")
 
     def _listen(self) -> str:

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from asr_toolkit.batching.augment import spec_augment
+from asr_toolkit.batching.settings import AugmentSettings
+from asr_toolkit.errors import UserError
+from asr_toolkit.training.settings import parse_training
+
+FEATURES = np.random.default_rng(0).normal(5, 1, (50, 12)).astype(np.float32)
+CORPUS_MEAN = np.full(12, -3, np.float32)
+
+
+def draws(features=FEATURES, **options):
+    settings, rng = AugmentSettings(**options), np.random.default_rng(0)
+    return [spec_augment(features.copy(), CORPUS_MEAN, settings, rng) for _ in range(200)]
+
+
+@pytest.mark.parametrize(
+    ("options", "axis", "most"),
+    [
+        ({}, 0, 0),
+        ({"freq_masks": 1, "freq_mask_width": 3}, 0, 3),
+        ({"freq_masks": 2, "freq_mask_width": 2}, 0, 4),
+        ({"freq_masks": 1, "freq_mask_width": 99}, 0, 12),
+        ({"time_masks": 2, "time_mask_width": 3}, 1, 6),
+        ({"time_masks": 1, "time_mask_ratio": 0.1}, 1, 5),
+    ],
+)
+def test_masks_reach_their_widths_and_no_more(options, axis, most):
+    assert max((one != FEATURES).any(axis).sum() for one in draws(**options)) == most
+
+
+@pytest.mark.parametrize(("zero", "fill"), [(False, FEATURES.mean(0)), (True, CORPUS_MEAN)])
+def test_masks_hold_the_mean(zero, fill):
+    for one in draws(freq_masks=1, time_masks=1, mask_with_zero=zero):
+        assert ((one == FEATURES) | (one == fill)).all()
+
+
+@pytest.mark.parametrize("frames", [1, 2, 9, 10, 11, 50])
+def test_warping_keeps_the_ends_and_the_order(frames):
+    ramp = np.arange(frames, dtype=np.float32)[:, None]
+    warped = np.stack(draws(ramp, time_warp=4))[:, :, 0]
+    assert (warped[:, [0, -1]] == [0, frames - 1]).all()
+    assert (np.diff(warped) > 0).all()
+    assert np.abs(warped - ramp[:, 0]).max() == pytest.approx(4 if frames > 10 else 0)
+
+
+def test_espnets_preprocess_file_is_read(tmp_path):
+    path = tmp_path / "specaug.yaml"
+    path.write_text(
+        "process:\n"
+        "  - {type: time_warp, max_time_warp: 5, inplace: true, mode: PIL}\n"
+        "  - {type: freq_mask, F: 20, n_mask: 3, inplace: true, replace_with_zero: true}\n"
+    )
+    found = parse_training([f"--preprocess-conf={path}", "--time-masks=4"]).augment
+    assert found == AugmentSettings(5, freq_masks=3, freq_mask_width=20, mask_with_zero=True)
+    for text, message in [
+        ("process: [{type: cmvn}]", "can't apply cmvn"),
+        ("process: [{type: time_mask, t: 3}]", "no setting t"),
+        ("process: [{type: time_mask, T: many}]", "whole number"),
+        ("type: time_mask", "`process` list"),
+    ]:
+        path.write_text(text)
+        with pytest.raises(UserError, match=message):
+            parse_training([f"--preprocess-conf={path}"])

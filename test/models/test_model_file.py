@@ -1,0 +1,66 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from tiny_models import batch_of, random_examples, tiny_model
+from training_runs import TOKENS
+
+from asr_toolkit import load_model
+from asr_toolkit.errors import UserError
+from asr_toolkit.features.settings import FeatureSettings
+from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.text.tokenizer import Tokenizer
+
+
+@pytest.fixture
+def saved(tmp_path):
+    model = tiny_model(layer_norm=True)
+    model.normalizer.mean.fill_(3)
+    original = ModelFile(model, Tokenizer(TOKENS, "char"), FeatureSettings(n_mels=10), {"nbest": 2})
+    original.save(tmp_path / "model")
+    return original, tmp_path / "model"
+
+
+def test_a_model_file_holds_everything(saved):
+    original, path = saved
+    loaded, batch = ModelFile.load(path), batch_of(random_examples((30, 3)))
+    assert loaded.model(batch).per_utterance == original.model(batch).per_utterance
+    assert loaded.tokenizer.to_spec() == original.tokenizer.to_spec()
+    assert (loaded.features, loaded.search) == (original.features, original.search)
+    assert isinstance(load_model(str(path)), torch.nn.Module)
+
+
+def test_loading_runs_no_code(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    torch.save({"format": "asr_toolkit.model", "version": 1, "x": Payload()}, tmp_path / "model")
+    with pytest.raises(UserError, match="not an asr_toolkit model"):
+        load_model(tmp_path / "model")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_damage_is_noticed(saved):
+    original, path = saved
+    whole = path.read_bytes()
+    weight = whole.index(original.model.ctc.output.weight.detach().numpy().tobytes())
+    flipped = whole[:weight] + bytes([whole[weight] ^ 1]) + whole[weight + 1 :]
+    for damaged in (b"", b"text", whole[: len(whole) // 2], flipped):
+        path.write_bytes(damaged)
+        with pytest.raises(UserError, match="damaged"):
+            load_model(path)
+
+
+def test_a_later_format_is_refused(saved):
+    _, path = saved
+    torch.save(torch.load(path) | {"version": 99}, path)
+    with pytest.raises(UserError, match="version 99"):
+        load_model(path)
+
+
+def test_the_package_and_its_settings_load_without_torch():
+    code = "import sys, asr_toolkit.cli.train, asr_toolkit.cli.recog; exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,0 +1,186 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tiny_models import OUTPUTS, random_features, tiny_model
+
+from asr_toolkit.errors import UserError
+from asr_toolkit.search.recognize import recognize
+from asr_toolkit.search.settings import SearchSettings
+
+EOS = OUTPUTS - 1
+MODES = ("beam", "greedy", "rescore")
+
+
+class SlowScores:
+    """Scores one whole hypothesis at a time, from scratch, with loops."""
+
+    def __init__(self, model, features):
+        self.model = model
+        self.encoded = model.encode(torch.from_numpy(features)[None], torch.tensor([len(features)]))
+        self.frames = int(self.encoded[1])
+        self.probs = model.ctc(self.encoded[0])[0].exp().tolist()
+
+    def attention_next(self, prefix):
+        logits, _ = self.model.decoder(*self.encoded, torch.tensor([prefix], dtype=torch.long))
+        return logits[0].log_softmax(1).tolist()
+
+    def attention(self, tokens):
+        rows = self.attention_next(tokens[:-1])
+        return sum(row[token] for row, token in zip(rows, tokens, strict=True))
+
+    def ctc(self, tokens):
+        in_token, in_blank = [0.0] * (self.frames + 1), [1.0]
+        for frame in self.probs:
+            in_blank.append(in_blank[-1] * frame[0])
+        for last, token in itertools.pairwise([None, *tokens]):
+            if token == EOS:
+                total = in_token[-1] + in_blank[-1]
+                break
+            total, new_token, new_blank = 0.0, [0.0], [0.0]
+            for t, frame in enumerate(self.probs):
+                entering = in_blank[t] + (in_token[t] if token != last else 0)
+                total += entering * frame[token]
+                new_blank.append((new_blank[t] + new_token[t]) * frame[0])
+                new_token.append((new_token[t] + entering) * frame[token])
+            in_token, in_blank = new_token, new_blank
+        return math.log(total) if total else -math.inf
+
+    def joint(self, tokens, search):
+        weight = search.ctc_weight
+        ctc = weight * self.ctc(tokens) if weight else 0
+        return ctc + (1 - weight) * self.attention(tokens) + search.penalty * len(tokens)
+
+
+def slow_search(scores, search):
+    """No batching and no shortcuts: it goes on until the beam is empty or the end is detected."""
+    most = max(1, int((search.maxlenratio or 1) * scores.frames))
+    live, ended = [((), 0.0)], []
+    for step in range(most):
+        grown = []
+        for prefix, _ in live:
+            tokens = list(range(1, OUTPUTS - (step < int(search.minlenratio * scores.frames))))
+            if 0 < search.ctc_weight < 1:
+                tokens.sort(key=scores.attention_next(prefix)[-1].__getitem__, reverse=True)
+                del tokens[int(1.5 * search.beam_size) :]
+            grown += [((*prefix, t), scores.joint((*prefix, t), search)) for t in tokens]
+        best = sorted((g for g in grown if g[1] > -math.inf), key=lambda g: -g[1])
+        if not best:
+            ended = ended or live
+        del best[search.beam_size :]
+        ended += [one for one in best if one[0][-1] == EOS or step == most - 1]
+        live = [one for one in best if one[0][-1] != EOS]
+        by_length = [[s for t, s in ended if len(t) == step - back] for back in (1, 2, 3)]
+        if not live or (
+            not search.maxlenratio
+            and all(group and max(group) < max(s for _, s in ended) - 10 for group in by_length)
+        ):
+            break
+    return sorted(ended, key=lambda one: -one[1])[: search.nbest]
+
+
+def described(hypotheses):
+    return [((*h.tokens, *[EOS] * (not h.capped)), pytest.approx(h.score)) for h in hypotheses]
+
+
+@given(
+    st.lists(st.integers(4, 30), min_size=1, max_size=3),
+    st.builds(
+        SearchSettings,
+        beam_size=st.integers(1, 4),
+        nbest=st.integers(1, 4),
+        ctc_weight=st.sampled_from([0.0, 0.3, 0.7, 1.0]),
+        penalty=st.sampled_from([0.0, -0.5, 1.5]),
+        maxlenratio=st.sampled_from([0.0, 0.5, 1.5]),
+        minlenratio=st.sampled_from([0.0, 0.3]),
+    ),
+    st.integers(0, 999),
+)
+@settings(derandomize=True, deadline=None, max_examples=60, database=None)
+def test_batched_search_equals_one_hypothesis_at_a_time(lengths, search, seed):
+    model, features = tiny_model(seed, sharpness=4), random_features(*lengths, seed=seed)
+    with torch.no_grad():
+        expected = [slow_search(SlowScores(model, one), search) for one in features]
+    assert [described(found) for found in recognize(model, features, search)] == expected
+
+
+@torch.no_grad()
+def test_a_wide_beam_finds_the_best_of_all_transcripts():
+    model, (features,) = tiny_model(3, sharpness=4), random_features(12)
+    search, scores = SearchSettings(beam_size=400, maxlenratio=2), SlowScores(model, features)
+    every = [(*t, EOS) for size in range(4) for t in itertools.product(range(1, EOS), repeat=size)]
+    best = max(every, key=lambda tokens: scores.joint(tokens, search))
+    assert described(recognize(model, [features], search)[0]) == [
+        (best, scores.joint(best, search))
+    ]
+
+
+@torch.no_grad()
+def test_rescoring_ranks_ctcs_best_by_the_joint_score():
+    model, features = tiny_model(sharpness=4), random_features(40, 21)
+    model.ctc.output.bias[0] += 3
+    search = SearchSettings("rescore", beam_size=4, nbest=4, ctc_weight=0.4, penalty=0.2)
+    ctc_alone = SearchSettings(beam_size=4, nbest=4, ctc_weight=1.0, penalty=0.2)
+    for one, found in zip(features, recognize(model, features, search), strict=True):
+        scores = SlowScores(model, one)
+        expected = [(t, scores.joint(t, search)) for t, _ in slow_search(scores, ctc_alone)]
+        assert described(found) == sorted(expected, key=lambda pair: -pair[1])
+
+
+@torch.no_grad()
+def test_greedy_search_follows_the_best_frames():
+    model, features = tiny_model(sharpness=4), random_features(90, 30)
+    for one, (found,) in zip(features, recognize(model, features, SearchSettings("greedy"))):  # noqa: B905
+        probs = np.array(SlowScores(model, one).probs)[:, :EOS]
+        assert found.tokens == tuple(t for t, _ in itertools.groupby(probs.argmax(1)) if t)
+        assert found.score == pytest.approx(np.log(probs.max(1)).sum())
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_short_clip_is_the_same_beside_a_long_one(mode):
+    model, (short, long) = tiny_model(sharpness=4).float(), random_features(50, 2000)
+    search = SearchSettings(mode, beam_size=4, nbest=3)
+    alone, beside = recognize(model, [short], search)[0], recognize(model, [long, short], search)[1]
+    assert [h.tokens for h in alone] == [h.tokens for h in beside]
+    assert [h.score for h in alone] == pytest.approx([h.score for h in beside], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("favourite", "limits", "lengths", "capped"),
+    [
+        (3, {}, [5, 20], True),  # a decoder that loops
+        (3, {"maxlenratio": 0.5}, [2, 10], True),
+        (EOS, {"minlenratio": 0.4}, [2, 8], False),  # one that wants to say nothing
+    ],
+)
+def test_length_limits_hold_for_each_utterance(favourite, limits, lengths, capped):
+    model = tiny_model(mtlalpha=0.0)
+    model.decoder.output.bias.data[[0, favourite]] = 30
+    model.decoder.output.bias.data[EOS] -= 1000 * capped
+    found = recognize(model, random_features(20, 80), SearchSettings(beam_size=3, **limits))
+    assert [(len(best.tokens), best.capped) for (best,) in found] == [(n, capped) for n in lengths]
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("symbol", [0, EOS])
+def test_special_symbols_never_reach_the_output(mode, symbol):
+    model = tiny_model()
+    model.decoder.output.bias.data[0] = model.ctc.output.bias.data[symbol] = 9
+    search = SearchSettings(mode, beam_size=50, nbest=50)
+    for found in recognize(model, random_features(30, 4), search):
+        assert found
+        assert not {0, EOS} & {token for hypothesis in found for token in hypothesis.tokens}
+
+
+def test_the_search_follows_the_heads_that_a_model_has():
+    features = random_features(30)
+    for mtlalpha, weight in ((1.0, 1.0), (0.0, 0.0)):
+        model = tiny_model(mtlalpha=mtlalpha)
+        expected = recognize(model, features, SearchSettings(ctc_weight=weight))
+        assert recognize(model, features, SearchSettings()) == expected
+    with pytest.raises(UserError, match="needs a CTC head"):
+        recognize(model, features, SearchSettings("greedy"))

@@ -1,0 +1,50 @@
+"""Small random models and batches."""
+
+import numpy as np
+import torch
+
+from asr_toolkit.batching.examples import Example, collate
+from asr_toolkit.models.hybrid import HybridModel
+from asr_toolkit.models.settings import ModelSettings
+
+BINS, OUTPUTS = 10, 7
+SIZES = {
+    "etype": "vggblstmp",
+    "vgg_channels": 3,
+    "elayers": 2,
+    "eunits": 6,
+    "eprojs": 12,
+    "adim": 5,
+    "aconv_chans": 2,
+    "aconv_filts": 3,
+    "dunits": 8,
+}
+
+
+def tiny_model(seed=0, sharpness=1.0, outputs=OUTPUTS, **settings):
+    """In float64. `sharpness` scales the weights, so that an untrained model has opinions."""
+    torch.manual_seed(seed)
+    model = HybridModel(BINS, outputs, ModelSettings(**SIZES | settings)).double().eval()
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter.add_(0.05 * torch.randn_like(parameter)).mul_(sharpness)
+    return model
+
+
+def random_features(*lengths, seed=0):
+    rng = np.random.default_rng(seed)
+    return [rng.normal(size=(length, BINS)).astype(np.float32) for length in lengths]
+
+
+def random_examples(*sizes, seed=0):
+    """One for each (frames, tokens)."""
+    rng = np.random.default_rng(seed)
+    features = random_features(*(frames for frames, _ in sizes), seed=seed)
+    return [
+        Example(f"u{number}", features[number], rng.integers(1, OUTPUTS - 1, tokens))
+        for number, (_, tokens) in enumerate(sizes)
+    ]
+
+
+def batch_of(examples):
+    return collate(examples, torch.device("cpu"))

@@ -1,0 +1,49 @@
+import pytest
+import torch
+from training_runs import workers
+
+from asr_toolkit.cli import main
+
+
+def test_a_sound_machine_passes(capsys):
+    assert main(["doctor"]) == 0
+    assert "convolution, LSTM, CTC loss, attention loss" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("kernel", "name"),
+    [("conv2d", "convolution"), ("ctc_loss", "CTC loss"), ("nll_loss", "attention loss")],
+)
+def test_a_kernel_whose_backward_pass_fails_is_named(monkeypatch, capsys, kernel, name):
+    def fail(_):
+        raise RuntimeError("cuDNN error: CUDNN_STATUS_NOT_INITIALIZED")
+
+    def broken(*arguments, **options):
+        result = original(*arguments, **options)
+        result.register_hook(fail)
+        return result
+
+    original = getattr(torch.nn.functional, kernel)
+    monkeypatch.setattr(torch.nn.functional, kernel, broken)
+    assert main(["doctor", "--quick"]) == 1
+    message = capsys.readouterr().err
+    assert f"the {name} fails on cpu: cuDNN error" in message
+    assert "pip install" in message
+
+
+def test_a_broken_library_stops_training_before_it_starts(dump, out):
+    fault = """
+def missing(*_):
+    raise RuntimeError("could not load libcudnn")
+torch.nn.LSTM.forward = missing
+"""
+    assert "the LSTM fails on cpu" in dump.train(out, fault=fault, status=1)
+    assert not (out / "log").exists()
+
+
+def test_too_few_gpus_is_one_error_that_names_the_way_out(dump, out, capsys):
+    count = max(2, torch.cuda.device_count() + 1)
+    assert main(["doctor", "--quick", f"--ngpu={count}"]) == 1
+    assert "--device cpu" in capsys.readouterr().err
+    assert main(["doctor", "--quick", *workers(count)]) == 0
+    assert dump.train(out, f"--ngpu={count}", status=1).count("--device cpu") == 1
