@@ -106,7 +106,7 @@ class Parser(configargparse.ArgumentParser):
         self._config_file_parser = _FlatYaml(self)
 
     def add_config(self) -> None:
-        """Take settings from up to three flat YAML files. Later ones win, and flags win over all."""
+        """Take settings from up to three flat YAML files. Later ones win; flags win over all."""
         self.add_argument("--config", is_config_file=True, metavar="YAML", help="a settings file")
         for name in ("--config2", "--config3"):
             self.add_argument(name, is_config_file=True, metavar="YAML", help="overrides the last")

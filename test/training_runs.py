@@ -34,7 +34,7 @@ PATIENCE = 240  # seconds; only there so that a hang fails a test in the end
 
 
 def utterances(lengths, seed=0):
-    """id -> (features, token ids). Each token raises its own bin, so there is something to learn."""
+    """id -> (features, token ids). Each token raises its own bin, which can be learned."""
     rng = np.random.default_rng(seed)
     made = {}
     for number, frames in enumerate(lengths):

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from asr_toolkit.batching.manifest import MANIFEST_VERSION
-from asr_toolkit.corpus.datadir import read_table
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.features.cmvn import mean_and_std, read_stats
 from asr_toolkit.features.dump import Dump
 from asr_toolkit.files import atomic_path
 from asr_toolkit.text.normalize import split_words
+from asr_toolkit.text.tables import read_table
 from asr_toolkit.text.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)

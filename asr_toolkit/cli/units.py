@@ -4,10 +4,10 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from asr_toolkit.corpus.datadir import read_table
 from asr_toolkit.errors import UserError
 from asr_toolkit.options import Parser, settings_from
 from asr_toolkit.text.settings import UnitSettings
+from asr_toolkit.text.tables import read_table
 from asr_toolkit.text.units import build_tokenizer
 
 logger = logging.getLogger(__name__)

@@ -7,18 +7,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from asr_toolkit.corpus.faults import Fault, refuse
-from asr_toolkit.corpus.tables import Table, clean_key, read_table, scan_table, write_table
+from asr_toolkit.corpus.tables import Table, clean_key, scan_table
 from asr_toolkit.corpus.utterance import Utterance, checked_span
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.text.normalize import split_words
+from asr_toolkit.text.tables import write_table
 
-__all__ = ["Utterance", "read_data_dir", "read_table", "scan_data_dir", "write_data_dir"]
+__all__ = ["Utterance", "read_data_dir", "scan_data_dir", "write_data_dir"]
 
 _JOINED_FILES = ("wav.scp", "segments", "text", "utt2spk", "utt2speed")
 FILES = (*_JOINED_FILES, "spk2utt")
-_UNWRITABLE = re.compile(
-    "[\n\r\ud800-\udfff]"
-)  # Python holds bytes that aren't UTF-8 as surrogates
+# Python holds bytes that aren't UTF-8 as surrogates.
+_UNWRITABLE = re.compile("[\n\r\ud800-\udfff]")
 
 
 @dataclass
@@ -149,7 +149,8 @@ def write_data_dir(path: Path, utterances: Iterable[Utterance]) -> None:
     (path / "wav.scp").unlink(missing_ok=True)
     for name in reversed(FILES):
         if name in tables:
-            write_table(path / name, tables[name].items())
+            # Code point order is the byte order of LC_ALL=C, which Kaldi requires.
+            write_table(path / name, sorted(tables[name].items()))
         else:
             (path / name).unlink(missing_ok=True)
 

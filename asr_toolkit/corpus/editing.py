@@ -12,10 +12,11 @@ from asr_toolkit.corpus.datadir import FILES, read_data_dir, require_writable, w
 from asr_toolkit.corpus.faults import Fault, refuse
 from asr_toolkit.corpus.preparing import NORMALIZATION_FILE, report_written
 from asr_toolkit.corpus.splitting import seeded_order
-from asr_toolkit.corpus.tables import scan_table, write_table
+from asr_toolkit.corpus.tables import scan_table
 from asr_toolkit.corpus.utterance import Utterance
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.files import read_text, write_text
+from asr_toolkit.text.tables import write_table
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +70,7 @@ def write_derived(path: Path, utterances: Sequence[Utterance], sources: Sequence
     set_aside(path)
     write_data_dir(path, utterances)
     for name, table in extras.items():
-        write_table(path / name, table.items())
+        write_table(path / name, sorted(table.items()))
     if normalization:
         write_text(path / NORMALIZATION_FILE, normalization)
     report_written(path, utterances)

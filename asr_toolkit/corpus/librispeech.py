@@ -7,8 +7,8 @@ from pathlib import Path
 from asr_toolkit.corpus.downloading import Archive, fetch
 from asr_toolkit.corpus.faults import Fault, refuse
 from asr_toolkit.corpus.finding import CorpusMissing, find_audio
-from asr_toolkit.corpus.tables import read_table
 from asr_toolkit.corpus.utterance import Utterance
+from asr_toolkit.text.tables import read_table
 
 logger = logging.getLogger(__name__)
 

@@ -17,12 +17,13 @@ from asr_toolkit.corpus.finding import CorpusMissing
 from asr_toolkit.corpus.screening import screen
 from asr_toolkit.corpus.settings import ScreenSettings, SplitSettings
 from asr_toolkit.corpus.splitting import Sets, complete_sets
-from asr_toolkit.corpus.tables import clean_key, write_table
+from asr_toolkit.corpus.tables import clean_key
 from asr_toolkit.corpus.utterance import Utterance
 from asr_toolkit.errors import UserError
 from asr_toolkit.files import write_json
 from asr_toolkit.text.normalize import normalize
 from asr_toolkit.text.normalize_settings import NormalizeSettings
+from asr_toolkit.text.tables import write_table
 
 logger = logging.getLogger(__name__)
 
@@ -119,7 +120,7 @@ def write_set(
     write_json(path / NORMALIZATION_FILE, {"version": 1, **asdict(text)})
     report_written(path, utterances)
     if left_out:
-        write_table(path / _LEFT_OUT_FILE, left_out)
+        write_table(path / _LEFT_OUT_FILE, sorted(left_out))
         logger.warning(
             "Left out, and listed in its file %s:\n%s", _LEFT_OUT_FILE, listing(left_out)
         )

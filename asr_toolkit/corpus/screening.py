@@ -16,6 +16,11 @@ logger = logging.getLogger(__name__)
 _FEW = 3
 
 
+def are_too_many(faulty: int, total: int, share: float = ScreenSettings.max_left_out) -> bool:
+    """Whether so many clips point to a fault of the corpus, and not of a few clips."""
+    return faulty > max(_FEW, share * total)
+
+
 def screen(
     name: str, utterances: Sequence[Utterance], settings: ScreenSettings
 ) -> tuple[list[Utterance], list[Fault]]:
@@ -42,7 +47,7 @@ def leave_out(
         return list(utterances), []
     if len(faults) >= len(utterances):
         raise UserError(f"{count}:\n{listing(faults)}\nCheck the paths and the format.")
-    if len(faults) > max(_FEW, settings.max_left_out * len(utterances)):
+    if are_too_many(len(faults), len(utterances), settings.max_left_out):
         raise UserError(
             f"{count}, too many to leave out:\n{listing(faults)}\n"
             f"Mend them, or raise --max-left-out from {settings.max_left_out:g}."

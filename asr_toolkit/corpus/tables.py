@@ -1,12 +1,10 @@
 """A data directory's `key value` files, read so that every fault can be named by its line."""
 
 import unicodedata
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from asr_toolkit.corpus.faults import Fault, refuse
-from asr_toolkit.files import write_text
+from asr_toolkit.corpus.faults import Fault
 from asr_toolkit.text.tables import read_rows
 
 
@@ -40,15 +38,3 @@ def scan_table(path: Path, faults: list[Fault]) -> Table:
         if value != table.values[key]:
             table.ambiguous.add(key)
     return table
-
-
-def read_table(path: Path) -> dict[str, str]:
-    faults: list[Fault] = []
-    table = scan_table(path, faults)
-    refuse(faults)
-    return table.values
-
-
-def write_table(path: Path, rows: Iterable[tuple[str, str]]) -> None:
-    """Write rows in Kaldi's order: code point order equals the byte order of LC_ALL=C."""
-    write_text(path, "".join(f"{key} {value}".rstrip() + "\n" for key, value in sorted(rows)))

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from asr_toolkit.corpus.datadir import read_table
 from asr_toolkit.errors import UserError
 from asr_toolkit.features.cmvn import stats_of
 from asr_toolkit.features.settings import FeatureSettings, StoreSettings
 from asr_toolkit.features.stores import FeatureReader
 from asr_toolkit.files import read_json
+from asr_toolkit.text.tables import read_table
 
 RECORD_VERSION = 1
 RECORD = "features.json"

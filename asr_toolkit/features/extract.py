@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from asr_toolkit.corpus.audio import AudioError, by_recording, iter_audio
-from asr_toolkit.corpus.datadir import Utterance, read_table
+from asr_toolkit.corpus.datadir import Utterance
+from asr_toolkit.corpus.screening import are_too_many
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.features import dump
 from asr_toolkit.features.cmvn import empty_stats, stats_of
@@ -19,13 +20,10 @@ from asr_toolkit.features.fbank import fbank
 from asr_toolkit.features.settings import FeatureSettings, StoreSettings
 from asr_toolkit.features.stores import SUFFIXES, open_store
 from asr_toolkit.files import write_json
-from asr_toolkit.text.tables import write_table
+from asr_toolkit.text.tables import read_table, write_table
 
 logger = logging.getLogger(__name__)
 
-# More unreadable clips than both of these point to a fault of the corpus, not of a few clips.
-_TOLERATED_CLIPS = 3
-_TOLERATED_SHARE = 0.1
 _TOO_MANY = "That is too many to leave out. Mend them, or drop them with `asrtk data fix`."
 _LISTED_FAULTS = 100
 
@@ -90,7 +88,7 @@ def extract_part(
             raise _unreadable_error(unreadable, len(utterances), advice)
         # As when a disk isn't mounted. The part must fail, or a rerun would skip it as done.
         lost = {each.audio for each in utterances if each.id in unreadable}
-        if len(lost) > max(_TOLERATED_CLIPS, len({each.audio for each in utterances}) / 2):
+        if are_too_many(len(lost), len({each.audio for each in utterances}), share=0.5):
             raise _unreadable_error(unreadable, len(utterances), _TOO_MANY)
         # What pointed into the file that is about to be replaced must not outlive it.
         for stale in (outdir / dump.INDEX, outdir / dump.RECORD):
@@ -119,7 +117,7 @@ def merge_parts(utterances: Sequence[Utterance], outdir: Path, count: int) -> No
             f"the parts in {outdir} don't hold the data directory's utterances, so it changed "
             "after some of them were made. Run every part again."
         )
-    if not rows or len(unreadable) > max(_TOLERATED_CLIPS, _TOLERATED_SHARE * len(utterances)):
+    if not rows or are_too_many(len(unreadable), len(utterances)):
         raise _unreadable_error(unreadable, len(utterances), _TOO_MANY)
 
     if unreadable:

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from asr_toolkit.corpus.commands import is_command
-from asr_toolkit.corpus.datadir import FILES, read_data_dir, read_table
+from asr_toolkit.corpus.datadir import FILES, read_data_dir
 from asr_toolkit.errors import UserError
 from asr_toolkit.files import read_json, write_json
+from asr_toolkit.text.tables import read_table
 
 RECORD_VERSION = 1
 # In a dry run, what depends on data that isn't prepared yet.

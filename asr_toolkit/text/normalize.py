@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from asr_toolkit.text.normalize_settings import NormalizeSettings
 
-_TAG = re.compile(r"(<[^<>\s]+>|\[[^\[\]\s]+\])")
+TAG = re.compile(r"(<[^<>\s]+>|\[[^\[\]\s]+\])")
 _NOT_LETTERS = re.compile(r"(?:[^\w\s]|_)+")
 _SPOKEN_MARKS = "%&#@"
 _JOINERS = {"'": "'", "’": "'", "·": "·"}  # don't, col·legi
@@ -33,7 +33,7 @@ def is_unspaced(character: str) -> bool:
 def normalize(text: str, settings: NormalizeSettings) -> str:
     """`text` with single spaces and the chosen form. Tags such as <unk> and [noise] stay as is."""
     text = unicodedata.normalize("NFKC" if settings.unicode_form == "NFKC" else "NFC", text)
-    pieces = _TAG.split(text)  # plain text at even places, tags at odd ones
+    pieces = TAG.split(text)  # plain text at even places, tags at odd ones
     for index in range(0, len(pieces), 2):
         pieces[index] = _CASES[settings.case](pieces[index])
         if settings.punctuation == "remove":

@@ -37,4 +37,4 @@ def read_table(path: Path) -> dict[str, str]:
 
 
 def write_table(path: Path, rows: Iterable[tuple[str, object]]) -> None:
-    write_text(path, "".join(f"{key} {value}\n" for key, value in rows))
+    write_text(path, "".join(f"{key} {value}".rstrip() + "\n" for key, value in rows))

@@ -1,7 +1,6 @@
 """Text to token ids and back."""
 
 import base64
-import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -19,19 +18,17 @@ from asr_toolkit.text.dictionary import (
     read_dictionary,
     write_dictionary,
 )
-from asr_toolkit.text.normalize import split_words
+from asr_toolkit.text.normalize import TAG, split_words
 from asr_toolkit.text.settings import UNITS
 
 SPEC_VERSION = 1
 BARE = "bare"  # the unit of a dictionary that came without a record of how it was made
 RESERVED = frozenset({BLANK, EOS, SPACE})  # in a transcript, these are unknown words
 
-_TAG = re.compile(r"(<[^\s<>]+>|\[[^\s\[\]]+\])")
-
 
 def split_tags(text: str) -> Iterator[tuple[str, bool]]:
     """The stretches of `text`, each with whether it is a tag such as <unk> or [noise]."""
-    for index, stretch in enumerate(_TAG.split(text)):
+    for index, stretch in enumerate(TAG.split(text)):
         if stretch:
             yield stretch, index % 2 == 1
 

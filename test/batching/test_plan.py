@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -66,7 +68,7 @@ def test_batches_are_as_large_as_every_limit_allows(sizes, options):
 
     batches = make_batches(frames, tokens, BINS, OUTPUTS, options)
     assert all(len(batch) == 1 or fits(batch) for batch in batches)
-    assert not any(fits([*a, b[0]]) for a, b in zip(batches, batches[1:], strict=False))
+    assert not any(fits([*a, b[0]]) for a, b in pairwise(batches))
 
 
 @given(sizes, batch_settings, st.integers(1, 6))

@@ -7,10 +7,11 @@ from corpus_fixtures import asrtk_data, write_files, write_tone
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from asr_toolkit.corpus.datadir import Utterance, read_data_dir, read_table, write_data_dir
+from asr_toolkit.corpus.datadir import Utterance, read_data_dir, write_data_dir
 from asr_toolkit.corpus.settings import SplitSettings
 from asr_toolkit.corpus.splitting import complete_sets
 from asr_toolkit.corpus.summary import summarize
+from asr_toolkit.text.tables import read_table
 
 
 def ids(path):

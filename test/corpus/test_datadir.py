@@ -5,8 +5,9 @@ from corpus_fixtures import write_files
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from asr_toolkit.corpus.datadir import Utterance, read_data_dir, read_table, write_data_dir
+from asr_toolkit.corpus.datadir import Utterance, read_data_dir, write_data_dir
 from asr_toolkit.errors import UserError
+from asr_toolkit.text.tables import read_table
 
 FILES = {
     "wav.scp": "r2 /b c.wav\nr1 cat /a.wav |\n",

@@ -5,10 +5,11 @@ from corpus_fixtures import asrtk_data, write_files, write_tone
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from asr_toolkit.corpus.datadir import read_data_dir, read_table
+from asr_toolkit.corpus.datadir import read_data_dir
 from asr_toolkit.corpus.importers.clips import safe_id
 from asr_toolkit.corpus.importing import ImportSettings, import_corpus, read_corpus
 from asr_toolkit.errors import UserError
+from asr_toolkit.text.tables import read_table
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from corpus_fixtures import EGS, asrtk_data, script_of, write_files, write_tone
 
-from asr_toolkit.corpus.datadir import read_data_dir, read_table
+from asr_toolkit.corpus.datadir import read_data_dir
+from asr_toolkit.text.tables import read_table
 
 
 @pytest.fixture(autouse=True)
