@@ -2,7 +2,7 @@ PYTHON ?= python3
 TORCH ?= 2.13.0
 BIN := tools/venv/bin
 
-.PHONY: install demo test test-all lint
+.PHONY: install demo test test-slow test-all lint
 
 install: tools/venv/.installed
 
@@ -19,12 +19,14 @@ demo: install
 test: install
 	$(BIN)/pytest -m 'not slow'
 
-test-all: test
+test-slow: install
 	$(BIN)/pytest -m slow
+
+test-all: test test-slow
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	git ls-files -z '*.sh' .ci/run | xargs -0 $(BIN)/shellcheck --external-sources
+	git ls-files -z '*.sh' '*.pl' .ci/run | xargs -0 $(BIN)/shellcheck --external-sources
