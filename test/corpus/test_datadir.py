@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from asr_toolkit.corpus.datadir import Utterance, read_data_dir, write_data_dir
 from asr_toolkit.errors import UserError
-from asr_toolkit.text.tables import read_table
 
 FILES = {
     "wav.scp": "r2 /b c.wav\nr1 cat /a.wav |\n",
@@ -47,9 +46,9 @@ def test_only_wav_scp_is_needed(tmp_path):
 
 
 def test_a_duplicate_key_names_both_lines(tmp_path):
-    write_files(tmp_path, {"text": "a x\nb y\n\na z\n"})
+    write_files(tmp_path, {"wav.scp": "a a.wav\nb b.wav\n", "text": "a x\nb y\n\na z\n"})
     with pytest.raises(UserError, match="duplicate key a, on lines 1 and 4"):
-        read_table(tmp_path / "text")
+        read_data_dir(tmp_path)
 
 
 def test_all_faults_come_at_once(tmp_path):

@@ -15,7 +15,7 @@ from asr_toolkit.text.tokenizer import Tokenizer
 @pytest.fixture
 def model(tmp_path):
     network, features = tiny_model(sharpness=4), FeatureSettings(n_mels=10)
-    network.ctc.output.bias.data[0] -= 9  # so that it hears a token in any frame
+    network.ctc.output.bias.data[[0, 2]] -= 9  # so that it hears more than blanks and spaces
     ModelFile(network, Tokenizer(TOKENS), features).save(tmp_path / "model")
     return tmp_path / "model"
 
