@@ -77,6 +77,7 @@ class Data:
             folder, base = SetFolder(name), SetFolder(base_of(name))
             with self._locks.making(folder.path):
                 self.print(base.name)
+                self._prints.pop(name, None)  # taken before this run, or another, built the set
                 if self._is_known() and folder.is_current(base=digest(self._tables[base.name])):
                     continue
                 with self._staging(name) as staging:
@@ -84,7 +85,6 @@ class Data:
                     if not self._recipe.dry_run:
                         self.require_unchanged(base.name)
                         folder.install(staging / name, base=digest(self._tables[base.name]))
-                        self._prints.pop(name, None)
 
     def print(self, name: str) -> SetPrint:
         """As it was when first asked for, so that a long run keeps its names."""

@@ -189,6 +189,8 @@ class Plan:
     def references(self, name: str) -> dict[str, bytes]:
         """What a set is scored against, as it was when first asked for."""
         if name not in self._references:
+            self._data.print(name)
+            self._data.require_unchanged(name)
             files = [DATA / name / "text", DATA / name / "utt2spk"]
             self._references[name] = {f.name: f.read_bytes() for f in files if f.is_file()}
         return self._references[name]

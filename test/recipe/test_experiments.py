@@ -163,7 +163,8 @@ def test_a_stopped_training_continues_and_can_be_decoded(prepared):
 @pytest.mark.slow
 def test_two_experiments_at_once_with_awkward_tags(prepared):
     tags = ("JOB's $HOME", 'é "b" *')
-    runs = [prepared.start("--tag", tag, "--eunits", 8 + n) for n, tag in enumerate(tags)]
+    shared = ("--stage", 4, "--train-set", "train_perturb")  # which both find missing
+    runs = [prepared.start(*shared, "--tag", tag, "--eunits", 8 + n) for n, tag in enumerate(tags)]
     statuses, outputs = zip(*map(finish, runs), strict=True)
     assert statuses == (0, 0), outputs
     names = [path.parent.name for path in prepared.path.glob("exp/*/model.asr")]

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The demo: a small synthetic corpus that ships with the toolkit. See ./run.sh --help.
-# shellcheck disable=SC1091,SC2034
+# shellcheck disable=SC1091,SC2034,SC2154
 . "$(dirname -- "$0")/path.sh" && . "$ASRTK_UTILS/stages.sh" || exit 1
 
 train_set=train
