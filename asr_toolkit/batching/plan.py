@@ -52,15 +52,17 @@ def make_batches(
 def epoch_updates(
     batches: Sequence[np.ndarray], settings: BatchSettings, seed: int, epoch: int
 ) -> list[list[np.ndarray]]:
-    """The batches of each update, for an epoch counted from 0. The last may have fewer."""
-    if settings.sortagrad == -1 or epoch < settings.sortagrad:
-        ordered = list(reversed(batches))
-    else:
-        ordered = [
-            batches[i] for i in np.random.default_rng([seed, epoch]).permutation(len(batches))
-        ]
+    """The batches of each update, for an epoch counted from 0. One update may have fewer.
+
+    Neighbours are joined before shuffling, so N accumulated batches equal one N times as large.
+    """
     size = settings.accum_grad
-    return [ordered[start : start + size] for start in range(0, len(ordered), size)]
+    updates = [list(batches[start : start + size]) for start in range(0, len(batches), size)]
+    if settings.sortagrad == -1 or epoch < settings.sortagrad:
+        return updates[::-1]
+    return [
+        updates[place] for place in np.random.default_rng([seed, epoch]).permutation(len(updates))
+    ]
 
 
 def shard(

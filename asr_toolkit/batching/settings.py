@@ -99,7 +99,7 @@ def read_preprocess_conf(path: Path) -> dict[str, Any]:
             if not str(step.get(key, default)).isdecimal():
                 raise UserError(f"{path}: {key} of {kind} must be a whole number.")
             values[name] = int(step.get(key, default))
-        with_zero = str(step.get("replace_with_zero", "false")).lower()
+        with_zero = str(step.get("replace_with_zero", kind != "time_warp")).lower()
         if with_zero not in ("true", "false"):
             raise UserError(f"{path}: replace_with_zero of {kind} must be true or false.")
         values["mask_with_zero"] |= with_zero == "true"

@@ -26,7 +26,9 @@ COMMANDS = {
 
 def _usage() -> str:
     rows = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
-    return f"usage: asrtk COMMAND ...\n\n{rows}\n\n`asrtk COMMAND --help` lists a command's options."
+    return (
+        f"usage: asrtk COMMAND ...\n\n{rows}\n\n`asrtk COMMAND --help` lists a command's options."
+    )
 
 
 def _run(argv: Sequence[str]) -> int:
@@ -53,6 +55,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         print(f"asrtk: error: {where}{error.strerror or error}", file=sys.stderr)
+    except ImportError as error:  # such as torch, beside a cuDNN or NCCL that doesn't match it
+        print(
+            f"asrtk: error: a library doesn't load: {error}. Install it again with pip, and take "
+            "other copies of CUDA, cuDNN and NCCL out of LD_LIBRARY_PATH.",
+            file=sys.stderr,
+        )
     except KeyboardInterrupt:
         return 130
     return 1

@@ -8,7 +8,6 @@ from importlib import import_module
 import torch
 
 from asr_toolkit import __version__
-from asr_toolkit.errors import UserError
 from asr_toolkit.models.runtime import require_gpus
 from asr_toolkit.options import Parser
 from asr_toolkit.training.doctor import KERNELS, check_device, installation_advice
@@ -37,10 +36,7 @@ def main(argv: Sequence[str]) -> None:
         f"asr_toolkit {__version__}, Python {platform.python_version()}, torch {torch.__version__}"
     )
     for name in _LIBRARIES:
-        try:
-            import_module(name)
-        except (ImportError, OSError) as error:
-            raise UserError(f"{name} doesn't load: {error}. Install it again with pip.") from None
+        import_module(name)
     print(f"ok  libraries: {', '.join(_LIBRARIES)}")
     check_device(torch.device("cpu"))
     print(f"ok  cpu: {', '.join(KERNELS)}, forward and backward")

@@ -1,6 +1,7 @@
 """Process-wide settings for the commands that run models. Library calls leave them alone."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,6 +16,10 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 def tune_process() -> None:
     # Saturated gates give denormal numbers, which are many times slower on some processors.
     torch.set_flush_denormal(True)
+    # oneDNN caches a kernel for each shape, and most batches have a length of their own: at the
+    # default of 1,024 kernels, memory creeps up by most of a gigabyte and nothing gets faster.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
     if platform.libc_ver()[0] == "glibc":
         # Otherwise every large activation is mapped, faulted in and unmapped at every step.
         libc = ctypes.CDLL(None)
@@ -31,7 +36,13 @@ def require_gpus(wanted: int, remedy: str) -> None:
 
 def is_out_of_memory(error: BaseException) -> bool:
     # On a CPU, and from cuDNN and cuBLAS, only the text tells.
-    signs = ("can't allocate memory", "bad_alloc", "out of memory", "ALLOC_FAILED")
+    signs = (
+        "can't allocate memory",
+        "bad_alloc",
+        "out of memory",
+        "ALLOC_FAILED",
+        "ALLOCATION_FAILED",
+    )
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
         isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
     )

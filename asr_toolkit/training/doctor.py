@@ -1,6 +1,7 @@
 """Whether torch really works on a device: each kind of kernel is run, forward and backward."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 import torch.nn.functional as F
@@ -41,19 +42,25 @@ KERNELS: dict[str, Callable[[Tensor], Tensor]] = {
 
 def check_device(device: torch.device, dtype: str = "float32") -> None:
     for name, kernel in KERNELS.items():
-        try:
+        with diagnosing(f"the {name}", device, dtype):
             values = torch.linspace(-1, 1, 128, device=device).view(2, 8, 8).requires_grad_()
             with mixed_precision(device, dtype):
                 result = kernel(values)
             (gradient,) = torch.autograd.grad(result.float().sum(), values)
             if not (gradient.isfinite().all() and gradient.any()):
                 raise RuntimeError("its gradient is zero or not finite")
-        except (RuntimeError, OSError) as error:
-            cause = str(error).partition("\n")[0].rstrip(".")
-            remedy = installation_advice(device)
-            if dtype.endswith("16"):
-                remedy = f"If this device lacks {dtype}, pass --train-dtype float32. Else: {remedy}"
-            raise UserError(f"the {name} fails on {device}: {cause}. {remedy}") from None
+
+
+@contextmanager
+def diagnosing(work: str, device: torch.device, dtype: str = "float32") -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, OSError) as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        remedy = installation_advice(device)
+        if dtype.endswith("16"):
+            remedy = f"If this device lacks {dtype}, pass --train-dtype float32. Else: {remedy}"
+        raise UserError(f"{work} fails on {device}: {cause}. {remedy}") from None
 
 
 def installation_advice(device: torch.device) -> str:

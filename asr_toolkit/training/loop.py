@@ -17,6 +17,7 @@ from asr_toolkit.training.data import DataSet
 from asr_toolkit.training.job import Job
 from asr_toolkit.training.optimizers import learning_rate
 from asr_toolkit.training.selection import EpochModels, ranked_epochs
+from asr_toolkit.training.settings import MIN_EPS
 from asr_toolkit.training.signals import StopRequest
 from asr_toolkit.training.snapshots import Progress, Snapshots
 from asr_toolkit.training.tally import Sums, Tally, add_sums, means
@@ -165,8 +166,8 @@ class Trainer:
         if settings.opt != "adadelta" or not settings.eps_decay or best == self.progress.epoch:
             return
         group = self.updater.optimizer.param_groups[0]
-        group["eps"] *= settings.eps_decay
-        if self.workers.is_leader:
+        group["eps"] = max(group["eps"] * settings.eps_decay, MIN_EPS)
+        if self.workers.is_leader and self.models.path(best).exists():
             logger.info(f"Validation got worse: back to epoch {best}, with eps {group['eps']:g}.")
             self.model.load_state_dict(load_model(self.models.path(best)).state_dict())
         self.workers.copy_from_leader(self.model)

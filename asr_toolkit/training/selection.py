@@ -43,8 +43,7 @@ class EpochModels:
 
     def publish(self, log: Log) -> None:
         for name, epoch in self._named(log).items():
-            if self.path(epoch).exists():
-                _copy(self.path(epoch), self._outdir / name)
+            _copy(self.path(epoch), self._outdir / name)
         # An older snapshot, should it be needed, has a shorter log and may name other epochs.
         last = max(ranked_epochs(log, "loss"), default=0)
         needed = set()
@@ -65,21 +64,25 @@ class EpochModels:
         average.save(self._outdir / "model.avg")
         logging.getLogger(__name__).info(f"model.avg is the mean of epochs {epochs}.")
 
+    def _ranked(self, log: Log, criterion: str) -> list[int]:
+        """Only those at hand: a snapshot may have been copied without its epochs' models."""
+        return [epoch for epoch in ranked_epochs(log, criterion) if self.path(epoch).exists()]
+
     def _named(self, log: Log) -> dict[str, int]:
-        by_loss = ranked_epochs(log, "loss")
+        by_loss = self._ranked(log, "loss")
         if not by_loss:
             return {}
         named = {"model.last": max(by_loss), "model.loss.best": by_loss[0]}
         if self._setup.model.has_decoder:
-            named["model.acc.best"] = ranked_epochs(log, "acc")[0]
-        return named | {"model.best": ranked_epochs(log, self._setup.optimizer.criterion)[0]}
+            named["model.acc.best"] = self._ranked(log, "acc")[0]
+        return named | {"model.best": self._ranked(log, self._setup.optimizer.criterion)[0]}
 
     def _averaged(self, log: Log) -> list[int]:
         settings = self._setup.optimizer
-        epochs = ranked_epochs(log, settings.criterion)
+        epochs = self._ranked(log, settings.criterion)
         if settings.average_of == "last":
             epochs.sort(reverse=True)
-        return [epoch for epoch in epochs if self.path(epoch).exists()][: settings.n_average]
+        return epochs[: settings.n_average]
 
 
 def _copy(source: Path, target: Path) -> None:

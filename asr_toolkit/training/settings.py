@@ -12,6 +12,8 @@ from asr_toolkit.espnet_flags import TRAINING_FLAGS, accept_espnet_flags, note_u
 from asr_toolkit.models.settings import ModelSettings
 from asr_toolkit.options import Parser, setting, settings_from
 
+MIN_EPS = 1e-30  # much less is zero in float32, and a weight with no gradient would get 0 / 0
+
 
 @dataclass(frozen=True)
 class OptimizerSettings:
@@ -35,7 +37,7 @@ class OptimizerSettings:
         aliases=("transformer_warmup_steps",),
         minimum=0,
     )
-    eps: float = setting(1e-8, "the optimizer's epsilon", minimum=0)
+    eps: float = setting(1e-8, "the optimizer's epsilon", minimum=MIN_EPS)
     eps_decay: float = setting(
         0.01,
         "adadelta: after a worse epoch, reload the best model and scale eps by this; 0 never does",
@@ -125,7 +127,7 @@ class TrainingSetup:
     def from_flags(cls, arguments: argparse.Namespace) -> "TrainingSetup":
         values = vars(arguments)
         if arguments.preprocess_conf:
-            values = values | read_preprocess_conf(arguments.preprocess_conf)
+            values = values | read_preprocess_conf(Path(arguments.preprocess_conf))
         note_unused_flags(values, TRAINING_FLAGS)
         return cls(
             settings_from(ModelSettings, values),
@@ -148,7 +150,7 @@ def training_parser() -> Parser:
     )
     parser.add_argument(
         "--preprocess-conf",
-        type=Path,
+        nargs="?",
         metavar="YAML",
         help="ESPnet's SpecAugment file, in place of the SpecAugment flags",
     )

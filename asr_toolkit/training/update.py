@@ -46,8 +46,9 @@ class Updater:
         )
         parameters = learning_parameters(model, settings.frozen_parts)
         self.optimizer = make_optimizer(parameters, settings)
+        # For bfloat16 too, since autocast may run cuDNN's LSTMs in float16 whichever is asked for.
         self.scaler = torch.amp.GradScaler(
-            workers.device.type, init_scale=2.0**10, enabled=settings.train_dtype == "float16"
+            workers.device.type, init_scale=2.0**10, enabled=settings.train_dtype.endswith("16")
         )
         # Every gradient is a view of this, so exchanging or clipping them is a single call.
         sizes = [parameter.numel() for parameter in parameters]
@@ -91,7 +92,7 @@ class Updater:
         """Clip and step, or skip and say so. Every worker decides alike, from summed values."""
         self.scaler.unscale_(self.optimizer)
         norm = float(torch.linalg.vector_norm(self.gradient))
-        # With float16, an overflow is how the scale finds its level, and no fault.
+        # With a scaled loss, an overflow is how the scale finds its level, and no fault.
         may_overflow = self.scaler.get_scale() > 1 and math.isfinite(loss)
         self.scaler.update()
         if not (math.isfinite(norm) and math.isfinite(loss)):

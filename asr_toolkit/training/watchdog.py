@@ -7,6 +7,7 @@ ticks and not the clock, so that suspending the entire job does no harm.
 
 import faulthandler
 import logging
+import math
 import os
 import threading
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ from asr_toolkit.training.placement import SCRATCH_VARIABLE, Placement, started_
 
 # Seconds without a pulse. A shared disk may stall for a while, and machines start unevenly.
 _SILENCE_LOCAL, _SILENCE_SHARED, _SILENCE_AT_START = 30, 180, 600
-_DONE = "done"
+_DONE, _FAILED = "done", "failed"
 
 
 class Watchdog:
@@ -29,17 +30,20 @@ class Watchdog:
         self._folder = outdir / ".pulse"
         if local and started_by_launcher():
             self._folder = Path(os.environ[SCRATCH_VARIABLE])
-        self._timeout = timeout
+        self._timeout, self._has_peers = timeout, placement.size > 1
         self._silence = min(timeout, _SILENCE_LOCAL if local else _SILENCE_SHARED)
         self._busy_ticks: int | None = None  # None while it is others that we wait for
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="watchdog", daemon=True)
 
     def __enter__(self) -> "Watchdog":
+        if self._has_peers:  # which also tells this start's last pulse from an earlier one's
+            self._pulse(f"{os.getpid()} 0")
         self._thread.start()
         return self
 
     def __exit__(self, kind: type | None, error: object, trace: TracebackType | None) -> None:
+        self._last_pulse = _FAILED if kind else _DONE
         self._ended.set()
         self._thread.join(timeout=5)
 
@@ -62,17 +66,20 @@ class Watchdog:
                 self._busy_ticks = busy + 1
                 if busy > self._timeout:
                     faulthandler.dump_traceback()
-                    self._abort(self._rank, f"one step has taken {busy} s (see --worker-timeout)")
-            if self._next != self._rank:
+                    self._abort(
+                        self._rank, f"is stuck: one step has taken {busy} s (--worker-timeout)"
+                    )
+            if self._has_peers:
                 self._pulse(f"{os.getpid()} {tick}")
                 if (pulse := self._listen()) != heard:
-                    if pulse == _DONE:
-                        self._next = self._rank
-                    heard, silent_ticks, limit = pulse, 0, self._silence
+                    # A failed worker gets a moment to tell its own error first.
+                    limit = {_DONE: math.inf, _FAILED: 5}.get(pulse, self._silence)
+                    heard, silent_ticks = pulse, 0
                 elif (silent_ticks := silent_ticks + 1) > limit:
-                    self._abort(self._next, f"it has given no sign of life for {limit:g} s")
-        if self._folder.exists():
-            self._pulse(_DONE)
+                    stuck = f"is stuck: it has given no sign of life for {limit:g} s"
+                    self._abort(self._next, "has failed" if heard == _FAILED else stuck)
+        if self._has_peers:
+            self._pulse(self._last_pulse)
 
     def _pulse(self, text: str) -> None:
         with suppress(OSError):
@@ -89,7 +96,7 @@ class Watchdog:
 
     def _abort(self, rank: int, reason: str) -> NoReturn:
         logging.getLogger(__name__).error(
-            f"asrtk: error: worker {rank} is stuck: {reason}. "
+            f"asrtk: error: worker {rank} {reason}. "
             "The same command continues from the last snapshot."
         )
         os._exit(1)

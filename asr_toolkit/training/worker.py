@@ -53,7 +53,10 @@ def train(job: Job, placement: Placement, stop: StopRequest) -> int:
             from asr_toolkit.training.reporter import Reporter
 
             _announce(job, updater, source, progress)
-            _prepare_folder(job, models, source, progress)
+            _prepare_folder(job, models, source)
+            if progress.epoch and not models.path(progress.epoch).exists():
+                model_file.save(models.path(progress.epoch))  # the snapshot came alone
+            models.publish(progress.log)
             reporter = Reporter(job, figure_names(updater.model), progress)
             stack.enter_context(closing(reporter))
         progress.planned_epochs = setup.run.epochs
@@ -86,14 +89,13 @@ def _new_model(job: Job, device: torch.device) -> ModelFile:
     return ModelFile(model, data.tokenizer, features)
 
 
-def _prepare_folder(job: Job, models: EpochModels, source: Path | None, progress: Progress) -> None:
+def _prepare_folder(job: Job, models: EpochModels, source: Path | None) -> None:
     remove_partial_files(job.outdir)
     write_record(job.outdir, job.setup, job.identity, finished=False)
     if listing := job.data.report_left_out(job.left_out_list):
         write_text(job.left_out_list, listing)
     if source and not source.parent.samefile(job.outdir):
         models.adopt(source.parent)
-    models.publish(progress.log)
 
 
 def _announce(job: Job, updater: Updater, source: Path | None, progress: Progress) -> None:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.models.runtime import require_gpus
+from asr_toolkit.training.doctor import diagnosing
 from asr_toolkit.training.placement import EXIT_PEER_FAILED, Placement, started_by_launcher
 from asr_toolkit.training.settings import RunSettings
 from asr_toolkit.training.watchdog import Watchdog
@@ -39,13 +40,16 @@ class Workers:
         # A store object, since a path with ? or # doesn't survive being a URL.
         path = placement.rendezvous.removeprefix("file://")
         store = dist.FileStore(path, self.size) if path != placement.rendezvous else None
-        dist.init_process_group(
-            run.dist_backend if run.uses_gpus else "gloo",
-            store=store,
-            rank=self.rank,
-            world_size=self.size,
-            timeout=timeout,
-        )
+        backend = run.dist_backend if run.uses_gpus else "gloo"
+        try:
+            dist.init_process_group(
+                backend, store=store, rank=self.rank, world_size=self.size, timeout=timeout
+            )
+        except (RuntimeError, ValueError) as error:
+            raise UserError(
+                f"worker {self.rank} can't join the others: {_cause(error)}. "
+                "Check MASTER_ADDR and MASTER_PORT."
+            ) from None
 
     def close(self) -> None:
         if self._connected:
@@ -84,21 +88,30 @@ class Workers:
                 if self.device.type == "cuda":  # so that the waiting is done here
                     torch.cuda.synchronize()
         except RuntimeError as error:
-            cause = str(error).partition("\n")[0].rpartition("] ")[2].partition(". ")[0]
-            logging.getLogger(__name__).error(f"Worker {self.rank} lost the others: {cause}.")
+            logging.getLogger(__name__).error(
+                f"Worker {self.rank} lost the others: {_cause(error)}."
+            )
             raise SystemExit(EXIT_PEER_FAILED) from None
+
+
+def _cause(error: Exception) -> str:
+    """The telling part of torch's message. NCCL puts it last, and gloo after a source line."""
+    text = str(error).rpartition("Last error:")[2].strip().partition("\n")[0]
+    return text.rpartition("] ")[2].partition(". This is typically")[0].rstrip(".")
 
 
 def _choose_device(placement: Placement, run: RunSettings) -> torch.device:
     if not run.uses_gpus:
         return torch.device("cpu")
+    # NCCL needs a GPU a worker, but srun may show each task its own GPU alone.
+    shares_gpus = run.dist_backend == "gloo" and not started_by_launcher()
     try:
-        # srun may show each task its own GPU alone.
-        require_gpus(run.ngpu if started_by_launcher() else 1, CPU_REMEDY)
+        require_gpus(1 if shares_gpus else int(os.environ.get("LOCAL_WORLD_SIZE", 1)), CPU_REMEDY)
     except UserError:
         if placement.local_rank:
             raise SystemExit(EXIT_PEER_FAILED) from None
         raise
     device = torch.device("cuda", placement.local_rank % torch.cuda.device_count())
-    torch.cuda.set_device(device)
+    with diagnosing("starting CUDA", device):
+        torch.cuda.set_device(device)
     return device

@@ -83,6 +83,21 @@ def test_shards_differ_by_at_most_one_utterances_work(sizes, options, workers):
         assert max(loads) - min(loads) <= frames[np.concatenate(update)].max()
 
 
+@given(sizes, st.integers(1, 5), st.integers(1, 5), st.integers(-1, 1))
+@quick
+def test_accumulated_batches_equal_one_larger_batch(sizes, size, accumulated, sortagrad):
+    frames, tokens = np.array(sizes).T
+
+    def updates(**options):
+        options = BatchSettings(sortagrad=sortagrad, **options)
+        batches = make_batches(frames, tokens, BINS, OUTPUTS, options)
+        return [np.concatenate(u).tolist() for u in epoch_updates(batches, options, 3, 0)]
+
+    assert updates(batch_size=size, accum_grad=accumulated) == updates(
+        batch_size=size * accumulated
+    )
+
+
 def test_shards_are_balanced_by_work_and_not_by_count():
     frames, update = np.array([300, 100, 100, 100]), [np.arange(4)]
     assert [shard(update, frames, rank, 2) for rank in (0, 1)] == [[[0]], [[1, 2, 3]]]

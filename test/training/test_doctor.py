@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 import torch
 from training_runs import workers
@@ -47,3 +50,11 @@ def test_too_few_gpus_is_one_error_that_names_the_way_out(dump, out, capsys):
     assert "--device cpu" in capsys.readouterr().err
     assert main(["doctor", "--quick", *workers(count)]) == 0
     assert dump.train(out, f"--ngpu={count}", status=1).count("--device cpu") == 1
+
+
+def test_a_torch_that_does_not_import_is_explained(tmp_path):
+    (tmp_path / "torch.py").write_text("raise ImportError('undefined symbol: cudnnGetVersion')")
+    command = [sys.executable, "-m", "asr_toolkit", "doctor"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert result.returncode == 1
+    assert result.stderr.startswith("asrtk: error: a library doesn't load: undefined symbol")

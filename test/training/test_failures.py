@@ -186,10 +186,35 @@ def measure(iteration):
         print("usage", megabytes, len(os.listdir("/proc/self/fd")), flush=True)
 before_update(measure)
 """
-    dump = Dump.make(tmp_path, utterances([20 + number % 17 for number in range(140)]))
+    dump = Dump.make(tmp_path, utterances(range(20, 160)))
     output = dump.train(out, *AUGMENT, "--batch-size=2", "--epochs=43", fault=fault)
     usage = [tuple(map(int, row)) for row in re.findall(r"usage (\d+) (\d+)", output)]
     assert len(usage) == 6
     # Room for the first plots; keeping anything of each update would take far more.
     assert usage[-1][0] - usage[0][0] < 30
     assert abs(usage[-1][1] - usage[0][1]) < 5
+
+
+@slow
+def test_a_worker_that_fails_before_joining_ends_the_wait_for_it(dump, out, tmp_path, monkeypatch):
+    """As on two machines, with no launcher to end the other worker."""
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.setenv("ASRTK_RENDEZVOUS", f"file://{tmp_path}/rendezvous")
+    monkeypatch.setenv("RANK", "0")
+    with dump.start(out) as leader:
+        wait_until((out / ".pulse/pulse.0").exists, leader)
+        monkeypatch.setenv("RANK", "1")
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+        with dump.start(out, "--ngpu=1") as other:
+            assert other.wait(PATIENCE) == leader.wait(PATIENCE) == 1
+    assert "worker 1 has failed" in output_of(out).read_text()
+
+
+def test_a_missing_address_is_explained(dump, out, capsys, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "1")
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.delenv("MASTER_ADDR", raising=False)
+    monkeypatch.setattr(os, "environ", os.environ.copy())  # the worker sets its interface there
+    assert dump.train_here(out) == 1
+    assert "can't join the others" in capsys.readouterr().err

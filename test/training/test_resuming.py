@@ -172,3 +172,13 @@ def test_a_model_without_snapshots_is_never_overwritten(finished, out, capsys):
     assert dump.train_here(out, *FLAGS, "--epochs=4") == 1
     assert "no snapshot to continue from" in capsys.readouterr().err
     assert contents(out) == before
+
+
+@pytest.mark.parametrize("epochs", [2, 3])
+def test_a_snapshot_copied_alone_is_enough(dump, out, tmp_path, epochs):
+    flags = ["--opt=adadelta", "--lr=0", "--n-average=2"]  # no epoch beats the first
+    assert dump.train_here(tmp_path / "first", *flags, "--epochs=2") == 0
+    alone = shutil.copy(tmp_path / "first/snapshot.ep.2", tmp_path)
+    assert dump.train_here(out, *flags, f"--epochs={epochs}", "--resume", alone) == 0
+    assert distance(out, tmp_path / "first", "model.best") == 0
+    assert distance(out, tmp_path / "first", "model.avg") == 0

@@ -180,6 +180,11 @@ def test_early_stopping_and_adadeltas_decay_follow_a_worse_epoch(dump, out, capl
     ]
 
 
+def test_adadeltas_eps_never_decays_to_zero(dump, out):
+    assert dump.train_here(out, "--opt=adadelta", "--lr=0", "--eps-decay=1e-40", "--epochs=3") == 0
+    assert weights(out).isfinite().all()
+
+
 @pytest.mark.parametrize(
     ("options", "rates"),
     [

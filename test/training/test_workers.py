@@ -90,13 +90,11 @@ def test_one_workers_update_is_that_of_the_mean_loss(tmp_path, out, clip):
 
 
 @slow
-def test_workers_and_accumulation_trade_freely(tmp_path):
-    """16 utterances from short to long, four an update."""
-    in_order = [*EXACT, *AUGMENT, "--sortagrad=-1"]
-    dump = Dump.make(tmp_path, utterances(range(30, 62, 2)))
+def test_workers_and_accumulation_trade_freely(dump, tmp_path):
+    """17 utterances, four an update, so one update is short."""
     for count, accumulated in ((1, 4), (2, 2), (4, 1)):
         sizes = [f"--batch-size={4 // accumulated}", f"--accum-grad={accumulated}"]
-        dump.train(tmp_path / f"w{count}", *in_order, *sizes, *workers(count))
+        dump.train(tmp_path / f"w{count}", *EXACT, *AUGMENT, *sizes, *workers(count))
     assert_same_run(tmp_path / "w2", tmp_path / "w1")
     assert_same_run(tmp_path / "w4", tmp_path / "w1")
 
