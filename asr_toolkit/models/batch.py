@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 BLANK = 0
@@ -42,6 +43,13 @@ def pad(rows: Sequence[np.ndarray], device: torch.device) -> tuple[Tensor, Tenso
 def padding_mask(lengths: Tensor, size: int, device: torch.device) -> Tensor:
     """(batch, size): true past each row's length."""
     return torch.arange(size, device=device) >= lengths.to(device, non_blocking=True)[:, None]
+
+
+def with_ends(labels: Tensor, lengths: Tensor, eos: int) -> tuple[Tensor, Tensor]:
+    """What a model that reads start, then `labels`, should predict; and where that is padding."""
+    size, device = labels.size(1) + 1, labels.device
+    targets = F.pad(labels, (0, 1)).masked_fill(padding_mask(lengths, size, device), eos)
+    return targets, padding_mask(lengths + 1, size, device)
 
 
 def strided_lengths(lengths: Tensor, stride: int) -> Tensor:

@@ -9,7 +9,7 @@ from tiny_models import BINS, OUTPUTS, batch_of, random_examples, tiny_model
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from asr_toolkit.batching.examples import Example
-from asr_toolkit.models.settings import RECURRENT_ENCODERS
+from asr_toolkit.models.encoders import RECURRENT_ENCODERS
 from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.settings import SearchSettings
 

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from asr_toolkit.models.batch import padding_mask, strided_lengths
-from asr_toolkit.models.settings import VGG_STRIDE
+from asr_toolkit.models.encoders import VGG_STRIDE
 
 
 def _zero_tail(maps: Tensor, lengths: Tensor) -> Tensor:

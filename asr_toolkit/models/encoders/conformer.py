@@ -1,0 +1,96 @@
+"""The Conformer, with rotary positions, and layer norm where the paper has batch norm."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from asr_toolkit.models.batch import padding_mask
+from asr_toolkit.models.encoders.strided import StridedConvolutions
+from asr_toolkit.models.settings import ModelSettings
+
+_CONVOLUTIONS = (((3, 3), (2, 2)),) * 2
+_SLOWEST_ROTATION = 1e-4  # radians a frame
+
+
+def _feed_forward(settings: ModelSettings) -> nn.Module:
+    return nn.Sequential(
+        nn.LayerNorm(settings.eprojs),
+        nn.Linear(settings.eprojs, settings.eunits),
+        nn.SiLU(),
+        nn.Linear(settings.eunits, settings.eprojs),
+    )
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads, self.head_width = heads, width // heads
+        self.norm = nn.LayerNorm(width)
+        self.inputs = nn.Linear(width, 3 * width)
+        self.output = nn.Linear(width, width)
+
+    def forward(self, frames: Tensor, padding: Tensor, rotation: tuple[Tensor, Tensor]) -> Tensor:
+        parts = self.inputs(self.norm(frames)).unflatten(2, (3, self.heads, self.head_width))
+        queries, keys, values = parts.permute(2, 0, 3, 1, 4)  # each (batch, heads, frames, width)
+        queries, keys = (_rotate(part, *rotation).to(values.dtype) for part in (queries, keys))
+        mixed = F.scaled_dot_product_attention(queries, keys, values, ~padding[:, None, None])
+        return self.output(mixed.transpose(1, 2).flatten(2))
+
+
+def _rotate(vectors: Tensor, cosine: Tensor, sine: Tensor) -> Tensor:
+    """Turn pairs of values by an angle that grows with time: products then depend on distance."""
+    first, second = vectors.chunk(2, dim=3)
+    return torch.cat([first * cosine - second * sine, first * sine + second * cosine], dim=3)
+
+
+class Convolution(nn.Module):
+    def __init__(self, width: int, kernel: int) -> None:
+        super().__init__()
+        self.gate = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GLU())
+        # In 2-D, since only that has a channels-last form, which is the frames' own layout.
+        self.depthwise = nn.Conv2d(width, width, (1, kernel), 1, (0, kernel // 2), groups=width)
+        self.output = nn.Sequential(nn.LayerNorm(width), nn.SiLU(), nn.Linear(width, width))
+
+    def forward(self, frames: Tensor, padding: Tensor) -> Tensor:
+        gated = self.gate(frames).masked_fill(padding[:, :, None], 0)
+        filtered = self.depthwise(gated[:, None].permute(0, 3, 1, 2))
+        return self.output(filtered[:, :, 0].transpose(1, 2))
+
+
+class Block(nn.Module):
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.first, self.last = _feed_forward(settings), _feed_forward(settings)
+        self.attention = SelfAttention(settings.eprojs, settings.eheads)
+        self.convolution = Convolution(settings.eprojs, settings.cnn_module_kernel)
+        self.norm = nn.LayerNorm(settings.eprojs)
+        self.dropout = nn.Dropout(settings.dropout_rate)
+
+    def forward(self, frames: Tensor, padding: Tensor, rotation: tuple[Tensor, Tensor]) -> Tensor:
+        frames = frames + 0.5 * self.dropout(self.first(frames))
+        frames = frames + self.dropout(self.attention(frames, padding, rotation))
+        frames = frames + self.dropout(self.convolution(frames, padding))
+        return self.norm(frames + 0.5 * self.dropout(self.last(frames)))
+
+
+class Conformer(nn.Module):
+    def __init__(self, bins: int, settings: ModelSettings) -> None:
+        super().__init__()
+        self.pairs = settings.eprojs // settings.eheads // 2
+        self.front = StridedConvolutions(bins, settings.conv_channels, _CONVOLUTIONS)
+        self.projection = nn.Linear(self.front.output_size, settings.eprojs)
+        self.dropout = nn.Dropout(settings.dropout_rate)
+        self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.elayers))
+
+    def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        frames, lengths = self.front(features, lengths)
+        frames = self.dropout(self.projection(frames))
+        padding = padding_mask(lengths, frames.size(1), frames.device)
+        times, pairs = (
+            torch.arange(size, dtype=features.dtype, device=frames.device)
+            for size in (frames.size(1), self.pairs)
+        )
+        angles = times[:, None] * _SLOWEST_ROTATION ** (pairs / self.pairs)
+        for block in self.blocks:
+            frames = block(frames, padding, (angles.cos(), angles.sin()))
+        return frames, lengths

@@ -1,0 +1,22 @@
+"""DeepSpeech2's encoder, with layer norm where the paper has batch norm."""
+
+from dataclasses import replace
+
+from torch import Tensor, nn
+
+from asr_toolkit.models.encoders.recurrent import RecurrentEncoder
+from asr_toolkit.models.encoders.strided import StridedConvolutions
+from asr_toolkit.models.settings import ModelSettings
+
+_CONVOLUTIONS = (((11, 41), (2, 2)), ((11, 21), (1, 2)))
+
+
+class DeepSpeech2(nn.Module):
+    def __init__(self, bins: int, settings: ModelSettings) -> None:
+        super().__init__()
+        self.front = StridedConvolutions(bins, settings.conv_channels, _CONVOLUTIONS)
+        stack = replace(settings, etype="blstm", layer_norm=True)
+        self.stack = RecurrentEncoder(self.front.output_size, stack)
+
+    def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        return self.stack(*self.front(features, lengths))

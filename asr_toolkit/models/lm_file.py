@@ -1,0 +1,45 @@
+"""A language model's file: its network and the dictionary that it was trained on."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from asr_toolkit.models import storage
+from asr_toolkit.models.lm import RnnLm
+from asr_toolkit.models.settings import LmSettings
+from asr_toolkit.text.tokenizer import Tokenizer
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class LmFile:
+    model: RnnLm
+    tokenizer: Tokenizer
+
+    def content(self) -> dict[str, Any]:
+        """As tensors and plain values, which a recognizer's file can hold too."""
+        return {
+            "architecture": asdict(self.model.settings),
+            "tokenizer": self.tokenizer.to_spec(),
+            "weights": {name: tensor.cpu() for name, tensor in self.model.state_dict().items()},
+        }
+
+    @classmethod
+    def from_content(cls, content: Mapping[str, Any]) -> "LmFile":
+        tokenizer = Tokenizer.from_spec(content["tokenizer"])
+        with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
+            model = RnnLm(len(tokenizer.tokens), LmSettings(**content["architecture"]))
+        # In place and in the stored precision, so that tied weights stay tied.
+        model.to(content["weights"]["output.bias"].dtype).load_state_dict(content["weights"])
+        return cls(model.eval(), tokenizer)
+
+    def save(self, path: Path) -> None:
+        storage.save(path, "language model", FORMAT_VERSION, self.content())
+
+    @classmethod
+    def load(cls, path: Path) -> "LmFile":
+        return cls.from_content(storage.load(path, "language model", FORMAT_VERSION))
