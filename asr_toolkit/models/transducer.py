@@ -1,0 +1,66 @@
+"""The RNN transducer's prediction and joint networks."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from asr_toolkit.models.batch import BLANK, log_softmax, padding_mask
+from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.models.transducer_loss import JointLattice, checked_labels, transducer_losses
+
+PredictionState = tuple[Tensor, ...]  # outputs, and an LSTM's cells; each (layers, batch, dunits)
+
+
+class Transducer(nn.Module):
+    def __init__(self, outputs: int, settings: ModelSettings) -> None:
+        super().__init__()
+        self.outputs = outputs
+        self.start = outputs - 1  # read first, and never emitted
+        units, width, dropout = settings.dunits, settings.joint_dim, settings.dropout_rate_decoder
+        kind = nn.LSTM if settings.dtype == "lstm" else nn.GRU
+        between_layers = dropout if settings.dlayers > 1 else 0
+        self.embedding = nn.Embedding(outputs, units)
+        self.rnn = kind(units, units, settings.dlayers, batch_first=True, dropout=between_layers)
+        self.dropout = nn.Dropout(dropout)
+        self.frame_projection = nn.Linear(settings.eprojs, width)
+        self.history_projection = nn.Linear(units, width, bias=False)
+        self.output = nn.Linear(width, outputs)
+
+    def predict(
+        self, tokens: Tensor, state: PredictionState | None = None
+    ) -> tuple[Tensor, PredictionState]:
+        """From (batch, steps) to the histories, (batch, steps, joint_dim), and the last state."""
+        embedded = self.dropout(self.embedding(tokens))
+        if isinstance(self.rnn, nn.LSTM):
+            signals, after = self.rnn(embedded, state)
+        else:
+            signals, last = self.rnn(embedded, state[0] if state else None)
+            after = (last,)
+        return self.history_projection(self.dropout(signals)), after
+
+    def joint(self, frames: Tensor, histories: Tensor) -> Tensor:
+        """Log probabilities of all outputs, from projected frames and what `predict` gave."""
+        return log_softmax(self.output((frames + histories).tanh()))
+
+    def forward(
+        self, encoded: Tensor, lengths: Tensor, labels: Tensor, label_lengths: Tensor
+    ) -> Tensor:
+        """Each utterance's loss, (batch,)."""
+        blank, label = self.lattice(encoded, lengths, labels, label_lengths)
+        return transducer_losses(blank, label, lengths, label_lengths)
+
+    def lattice(
+        self, encoded: Tensor, lengths: Tensor, labels: Tensor, label_lengths: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Log probabilities at each frame, after each number of labels. Padding is finite.
+
+        A blank's are (batch, frames, labels + 1), and the next label's (batch, frames, labels).
+        """
+        labels = checked_labels(encoded, lengths, labels, label_lengths, self.outputs)
+        frames = self.frame_projection(encoded)
+        histories, _ = self.predict(F.pad(labels, (1, 0), value=self.start))
+        late = padding_mask(lengths, frames.size(1), frames.device)
+        long = padding_mask(label_lengths + 1, histories.size(1), frames.device)
+        targets, real = F.pad(labels, (0, 1), value=BLANK), ~(late[:, :, None] | long[:, None])
+        weight, bias = self.output.weight, self.output.bias
+        pairs = JointLattice.apply(frames, histories, weight, bias, targets, real)
+        return pairs[..., 0], pairs[:, :, :-1, 1]

@@ -1,0 +1,137 @@
+"""The transducer's loss, in plain torch.
+
+A cell is one frame after some number of labels. Of its distribution over the outputs the loss needs
+two numbers, so the joint network runs on a chunk of cells at a time, and again in the backward pass.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from asr_toolkit.errors import UserError
+from asr_toolkit.models.batch import BLANK, log_softmax, padding_mask
+
+# Values in a chunk's widest tensor. A CPU wants it in its cache, and a GPU wants few launches.
+CPU_CHUNK, GPU_CHUNK = 2**21, 2**25
+
+
+def checked_labels(
+    encoded: Tensor, lengths: Tensor, labels: Tensor, label_lengths: Tensor, outputs: int
+) -> Tensor:
+    """`labels` with blanks for padding, once it is sure that no index will be out of range."""
+    batch = encoded.size(0)
+    if not (lengths.shape == label_lengths.shape == labels.shape[:-1] == (batch,)):
+        raise UserError(f"the transducer needs lengths and labels for each of {batch} utterances.")
+    _require_within("frame count", lengths, 1, encoded.size(1))
+    _require_within("label count", label_lengths, 0, labels.size(1))
+    padding = padding_mask(label_lengths, labels.size(1), labels.device)
+    _require_within("label id", labels, 1, outputs - 2, padding)
+    return labels.masked_fill(padding, BLANK)
+
+
+def _require_within(
+    name: str, values: Tensor, low: int, high: int, exempt: Tensor | None = None
+) -> None:
+    wrong = (values < low) | (values > high)
+    if len(places := (wrong if exempt is None else wrong & ~exempt).nonzero()):
+        raise UserError(
+            f"utterance {int(places[0, 0])} of the batch has the {name} "
+            f"{int(values[tuple(places[0])])}, but the transducer needs {low} to {high}."
+        )
+
+
+class JointLattice(torch.autograd.Function):
+    """Each cell's log probabilities of a blank and of its target: (batch, frames, labels + 1, 2)."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        frames: Tensor,  # (batch, frames, joint_dim)
+        histories: Tensor,  # (batch, labels + 1, joint_dim)
+        weight: Tensor,  # (outputs, joint_dim)
+        bias: Tensor,
+        targets: Tensor,  # (batch, labels + 1)
+        real: Tensor,  # (batch, frames, labels + 1): false for padding, which is left at 0
+    ) -> Tensor:
+        ctx.save_for_backward(frames, histories, weight, bias, targets, real)
+        columns = _columns(targets)
+        pairs = frames.new_zeros(real.numel(), 2, dtype=_exact_type(frames))
+        for cells, _, history, _, logits in _chunks(frames, histories, weight, bias, real):
+            pairs[cells] = log_softmax(logits).gather(1, columns[history])
+        return pairs.view(*real.shape, 2)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, pair_grads: Tensor) -> tuple[Tensor | None, ...]:
+        *inputs, targets, real = ctx.saved_tensors
+        frames, histories, weight, bias = inputs
+        exact, columns = _exact_type(frames), _columns(targets)
+        # Few alignments matter. The cells left out add up to less than an utterance's rounding error.
+        sizes = pair_grads.abs().sum(3).masked_fill_(~real, 0)
+        needed = real & ~(sizes < torch.finfo(exact).eps * sizes.mean((1, 2), keepdim=True))
+
+        grads = [part.new_zeros(part.shape, dtype=exact) for part in inputs]
+        frames_grad, histories_grad, weight_grad, bias_grad = grads
+        pair_grads, weight = pair_grads.reshape(-1, 2), weight.to(frames.dtype)
+        for cells, frame, history, hidden, logits in _chunks(
+            frames, histories, weight, bias, needed
+        ):
+            pair = pair_grads[cells]
+            grad = logits.softmax(1, dtype=exact).mul_(-pair.sum(1, keepdim=True))
+            bias_grad += grad.scatter_add_(1, columns[history], pair).sum(0)
+            grad = grad.to(hidden.dtype)
+            weight_grad += grad.t() @ hidden
+            grad = (grad @ weight).to(exact)
+            grad.addcmul_(grad, hidden.square_(), value=-1)  # through the tanh
+            frames_grad.flatten(0, 1).index_add_(0, frame, grad)
+            histories_grad.flatten(0, 1).index_add_(0, history, grad)
+        return *grads, None, None
+
+
+def _exact_type(values: Tensor) -> torch.dtype:
+    """Mixed precision is for the matrix products alone."""
+    return torch.promote_types(values.dtype, torch.float32)
+
+
+def _columns(targets: Tensor) -> Tensor:
+    return F.pad(targets.reshape(-1, 1), (1, 0), value=BLANK)
+
+
+def _chunks(
+    frames: Tensor, histories: Tensor, weight: Tensor, bias: Tensor, wanted: Tensor
+) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor, Tensor]]:
+    """Flat indices of cells, of their frames and of their histories; their hidden layer; logits."""
+    _, length, width = wanted.shape
+    frames, histories = frames.flatten(0, 1), histories.flatten(0, 1)
+    weight, bias = weight.to(frames.dtype), bias.to(frames.dtype)
+    rows = max(1, (CPU_CHUNK if frames.is_cpu else GPU_CHUNK) // max(weight.shape))
+    for cells in wanted.flatten().nonzero()[:, 0].split(rows):
+        frame = cells // width
+        history = frame // length * width + cells % width
+        hidden = frames.index_select(0, frame).add_(histories.index_select(0, history)).tanh_()
+        yield cells, frame, history, hidden, F.linear(hidden, weight, bias)
+
+
+def transducer_losses(
+    blank: Tensor, label: Tensor, lengths: Tensor, label_lengths: Tensor
+) -> Tensor:
+    """(batch,): minus the log of the sum over all alignments, from `Transducer.lattice`.
+
+    Between two labels a path only waits, and the blanks from frame s to frame t cost the difference
+    of two running sums. So all frames take one step together for each label. The differences are
+    small beside the sums, hence float64.
+    """
+    waited = F.pad(blank.double().cumsum(1), (0, 0, 1, 0))  # (batch, frames + 1, labels + 1)
+    gains = waited[:, :-1, :-1] + label - waited[:, :-1, 1:]
+    # The log probability of reaching each frame with so many labels, less `waited` there.
+    reached = [waited.new_zeros(blank.shape[:2])]
+    for gain in gains.unbind(2):
+        reached.append((reached[-1] + gain).logcumsumexp(1))
+    rows = torch.arange(len(lengths), device=blank.device)
+    ends, counts = lengths.to(blank.device), label_lengths.to(blank.device)
+    totals = torch.stack(reached)[counts, rows, ends - 1] + waited[rows, ends, counts]
+    return -totals.to(blank.dtype)
