@@ -2,17 +2,14 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from asr_toolkit.errors import UserError, some_of
-from asr_toolkit.scoring.alignment import align
-from asr_toolkit.text.normalize import is_unspaced
-from asr_toolkit.text.tokenizer import split_tags
+from asr_toolkit.scoring.units import align_texts, has_unspaced, side_by_side
 
 logger = logging.getLogger(__name__)
 
@@ -20,25 +17,6 @@ SCORE_VERSION = 1
 # About two hours of speech. The time to align an utterance grows with the square of its length.
 MAX_CHARACTERS = 100_000
 _RESAMPLES = 1000
-_CHUNK = 10_000  # utterances that are held as lists of symbols at one time
-
-_is_unspaced = cache(is_unspaced)
-
-
-def characters(text: str) -> list[str]:
-    """Spaces count, and a tag such as <unk> is one character, as in ESPnet."""
-    symbols: list[str] = []
-    for stretch, is_tag in split_tags(text):
-        symbols += [stretch] if is_tag else stretch
-    return symbols
-
-
-def mixed_units(text: str) -> list[str]:
-    """Each character of Chinese and other scripts without spaces, and each word of the rest."""
-    units = (
-        f" {unit} " if len(unit) == 1 and _is_unspaced(unit) else unit for unit in characters(text)
-    )
-    return "".join(units).split()
 
 
 class Counts(NamedTuple):
@@ -71,15 +49,28 @@ class Counts(NamedTuple):
         return 100 * self.errors / self.length if self.length else None
 
 
-def interval(alignments: Sequence[str]) -> list[float]:
-    """The 95% bootstrap interval of the error rate, over utterances, in percent."""
-    rows = [(len(steps) - steps.count("C"), len(steps) - steps.count("I")) for steps in alignments]
+def errors_and_lengths(alignments: Sequence[str]) -> np.ndarray:
+    """(utterances, 2): the errors in each, and the length of its reference."""
+    return np.array([(len(s) - s.count("C"), len(s) - s.count("I")) for s in alignments])
+
+
+def resampled_rates(rows: np.ndarray, resamples: int = _RESAMPLES) -> np.ndarray:
+    """In percent, the rate of each seeded bootstrap resample of rows of (errors, length)."""
     # Utterances with equal counts are interchangeable, so it is enough to draw how many of each.
     kinds, repeats = np.unique(rows, axis=0, return_counts=True)
     random = np.random.default_rng(0)
-    draws = (random.multinomial(len(rows), repeats / len(rows)) for _ in range(_RESAMPLES))
+    draws = (random.multinomial(len(rows), repeats / len(rows)) for _ in range(resamples))
     errors, lengths = np.array([draw @ kinds for draw in draws]).T
-    return np.percentile(100 * errors / np.maximum(1, lengths), [2.5, 97.5]).tolist()
+    return 100 * errors / np.maximum(1, lengths)
+
+
+def central_95(rates: np.ndarray) -> list[float]:
+    return np.percentile(rates, [2.5, 97.5]).tolist()
+
+
+def interval(alignments: Sequence[str]) -> list[float]:
+    """The 95% bootstrap interval of the error rate, over utterances, in percent."""
+    return central_95(resampled_rates(errors_and_lengths(alignments)))
 
 
 @dataclass(frozen=True)
@@ -95,12 +86,8 @@ class Scores:
         return Counts.of([self.alignments[rate][name] for name in names])
 
     def aligned_words(self, name: str) -> Iterator[tuple[str, str, str]]:
-        """Each step's letter, reference word and hypothesis word. An absent word is empty."""
-        reference = iter(self.references[name].split())
-        hypothesis = iter(self.hypotheses[name].split())
-        for step in self.alignments["wer"][name]:
-            expected = "" if step == "I" else next(reference)
-            yield step, expected, "" if step == "D" else next(hypothesis)
+        words = self.references[name].split(), self.hypotheses[name].split()
+        return side_by_side(self.alignments["wer"][name], *words)
 
     def case_errors(self) -> int:
         """How many words are wrong only in their letter case."""
@@ -141,7 +128,7 @@ def score(
     references: Mapping[str, str], hypotheses: Mapping[str, str], speakers: Mapping[str, str]
 ) -> Scores:
     """Compare texts whose words are parted by single spaces. A missing hypothesis is empty."""
-    _check(references, hypotheses)
+    check_texts(references, hypotheses)
     names = sorted(references)
     if missing := [name for name in names if name not in hypotheses]:
         logger.warning(
@@ -150,25 +137,18 @@ def score(
         )
     references = {name: references[name] for name in names}
     hypotheses = {name: hypotheses.get(name, "") for name in names}
-
-    def aligned(split: Callable[[str], list[str]]) -> dict[str, str]:
-        steps: list[str] = []
-        for first in range(0, len(names), _CHUNK):
-            chunk = names[first : first + _CHUNK]
-            steps += align([(split(references[name]), split(hypotheses[name])) for name in chunk])
-        return dict(zip(names, steps, strict=True))
-
-    alignments = {"wer": aligned(str.split), "cer": aligned(characters)}
-    alphabet = set().union(*references.values(), *hypotheses.values())
-    is_mixed = any(map(is_unspaced, alphabet))
-    alignments["mer"] = aligned(mixed_units) if is_mixed else alignments["wer"]
+    alignments = {rate: align_texts(references, hypotheses, rate) for rate in ("wer", "cer")}
+    is_mixed = has_unspaced(*references.values(), *hypotheses.values())
+    alignments["mer"] = (
+        align_texts(references, hypotheses, "mer") if is_mixed else alignments["wer"]
+    )
     by_speaker = defaultdict(list)
     for name in names:
         by_speaker[speakers[name]].append(name)
     return Scores(references, hypotheses, missing, dict(sorted(by_speaker.items())), alignments)
 
 
-def _check(references: Mapping[str, str], hypotheses: Mapping[str, str]) -> None:
+def check_texts(references: Mapping[str, str], hypotheses: Mapping[str, str]) -> None:
     if not any(references.values()):
         raise UserError("the references hold no words, so there is no error rate.")
     if unknown := [name for name in hypotheses if name not in references]:
