@@ -1,0 +1,1 @@
+"""An experiment's report.html: one page that needs no other file, no script and no network."""
