@@ -10,7 +10,6 @@ from asr_toolkit.options import Parser, flag
 
 _LOGGING = "there is one level of logging"
 _NO_SEARCH = "validation reports cer_ctc, and runs no search"
-_NO_LM = "there is no language model"
 _SHARED = {"verbose": _LOGGING, "debugmode": _LOGGING}
 
 TRAINING_FLAGS = _SHARED | {
@@ -21,19 +20,20 @@ TRAINING_FLAGS = _SHARED | {
     "num_save_ctc": "CTC posteriors aren't plotted",
     "report_cer": _NO_SEARCH,
     "report_wer": _NO_SEARCH,
-    "aheads": "location attention has one head",
-    "awin": "location attention has no window",
     "threshold": "ESPnet doesn't use it either",
-    "enc_init_mods": "no encoder is loaded",
-    "dec_init_mods": "no decoder is loaded",
+}
+LM_FLAGS = _SHARED | {
+    "dump_hdf5_path": "the text is indexed in the output folder",
+    "test_label": "perplexity is that of the validation text",
 }
 DECODING_FLAGS = _SHARED | {
     "seed": "search draws no random numbers",
     "api": "there is one search",
     "model_conf": "the model file holds its configuration",
     "preprocess_conf": "augmentation is for training alone",
-    "lm_weight": _NO_LM,
-    "ngram_weight": _NO_LM,
+    "rnnlm_conf": "the language model's file holds its configuration",
+    "word_rnnlm_conf": "the language model's file holds its configuration",
+    "word_dict": "the language model's file holds its words",
 }
 
 

@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, get_args, get_type_hints
 
@@ -111,11 +111,13 @@ class Parser(configargparse.ArgumentParser):
         for name in ("--config2", "--config3"):
             self.add_argument(name, is_config_file=True, metavar="YAML", help="overrides the last")
 
-    def add_settings(self, kind: type) -> None:
+    def add_settings(self, kind: type, without: Collection[str] = ()) -> None:
         """Add a flag for each field of a settings dataclass."""
         group = self.add_argument_group((kind.__doc__ or "").partition("\n")[0].rstrip("."))
         hints = get_type_hints(kind)
         for field in dataclasses.fields(kind):
+            if field.name in without:
+                continue
             value_type = (get_args(hints[field.name]) or (hints[field.name],))[0]  # X of X | None
             details: dict[str, Any] = {"type": value_type, "choices": field.metadata["choices"]}
             if value_type is bool:

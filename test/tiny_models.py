@@ -18,6 +18,10 @@ SIZES = {
     "aconv_chans": 2,
     "aconv_filts": 3,
     "dunits": 8,
+    "conv_channels": 2,
+    "eheads": 2,
+    "cnn_module_kernel": 5,
+    "joint_dim": 9,
 }
 
 

@@ -15,9 +15,11 @@ import numpy as np
 import torch
 from tiny_models import BINS, OUTPUTS, SIZES
 
-from asr_toolkit import load_model
 from asr_toolkit.cli import main
+from asr_toolkit.models.lm_file import LmFile
+from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.training.signals import STOP_SIGNALS
+from asr_toolkit.training.update import Updater
 
 TOKENS = ["<unk>", "<space>", "a", "b", "c"]
 MODEL = [f"--{name}={value}" for name, value in SIZES.items()]
@@ -122,6 +124,26 @@ class Dump:
         return output
 
 
+class TextDump(Dump):
+    """For `asrtk lm-train`."""
+
+    @classmethod
+    def make(cls, folder, train="ab c\nb\ncab ba\nc c a\nbca\naa\nb ab\n", valid="ab\nc ba\n"):
+        Dump.make(folder)
+        (folder / "train.txt").write_text(train)
+        (folder / "valid.txt").write_text(valid)
+        return cls(folder)
+
+    def arguments(self, outdir, *flags):
+        paths = {"train-text": "train.txt", "valid-text": "valid.txt", "dict": "units.txt"}
+        replaced = {"--vocabsize": "dict", "--train-label": "train-text"}
+        for given in flags:
+            paths.pop(replaced.get(str(given).partition("=")[0]), None)
+        inputs = [f"--{flag}={self.folder / name}" for flag, name in paths.items()]
+        defaults = ["--unit=12", "--dropout-rate=0", "--epochs=1", "--batch-size=3"]
+        return ["lm-train", *inputs, f"--outdir={outdir}", *defaults, *map(str, flags)]
+
+
 _FAULT_PRELUDE = """
 import os, signal, time, torch
 from asr_toolkit.models.hybrid import HybridModel
@@ -135,6 +157,19 @@ def before_update(action):
         return backward(self, pieces, count, iteration)
     Updater.backward = wrapped
 """
+
+
+def signal_at(monkeypatch, method, call):
+    """Send this process TERM at that call of an `Updater` method."""
+    original, calls = getattr(Updater, method), []
+
+    def wrapped(*arguments):
+        calls.append(None)
+        if len(calls) == call:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return original(*arguments)
+
+    monkeypatch.setattr(Updater, method, wrapped)
 
 
 def workers(count):
@@ -152,8 +187,12 @@ def wait_until(condition, process=None):
         time.sleep(0.01)
 
 
+def saved(outdir, name="model.last"):
+    return (LmFile if (outdir / "rnnlm.model.best").exists() else ModelFile).load(outdir / name)
+
+
 def weights(outdir, name="model.last"):
-    return torch.cat([value.flatten() for value in load_model(outdir / name).state_dict().values()])
+    return torch.cat([value.flatten() for value in saved(outdir, name).model.state_dict().values()])
 
 
 def distance(first, second, name="model.last"):

@@ -87,7 +87,10 @@ make_manifests() {
 }
 
 train_language_model() {
-    echo "No language model is configured, so there is nothing to do."
+    while next lm; do
+        run asrtk lm-train "${options[@]}" --check-only
+        submit cuda_cmd --follow "$log" asrtk lm-train "${options[@]}"
+    done
 }
 
 train_model() {
@@ -99,6 +102,10 @@ train_model() {
 
 decode_and_score() {
     local part results speakers
+    while next tune; do
+        submit decode_cmd --follow "$log" \
+            asrtk tune --model "$model" --recog-json "$manifest" --out "$out" "${options[@]}"
+    done
     while next decode; do
         submit decode_cmd --skip-done "$job=1:$nj" "$out/log/decode.$job.log" \
             asrtk recog --model "$model" --recog-json "$manifest" --part "$job/$nj" \
@@ -117,6 +124,9 @@ pack_model() {
 }
 
 show_results() {
+    while next report; do
+        quiet=true run asrtk report "$experiment" "${decodes[@]}"
+    done
     next results || true
 }
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import operator
 from array import array
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from asr_toolkit.files import atomic_path
 
 _LAYOUT = 1
 MAX_OUTPUTS = 1_000_000
+
+Row = tuple[Entry, list[int]]  # with its token ids
 
 
 class Index:
@@ -54,14 +57,19 @@ class Index:
 
     @classmethod
     def open(cls, path: Path) -> "Index":
-        status = path.stat()
-        source = [_LAYOUT, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-        cache = path.with_name(f".{path.name}.index")
+        return cls.cached(path, path.with_name(f".{path.name}.index"), [path], _manifest_rows(path))
+
+    @classmethod
+    def cached(cls, path: Path, cache: Path, files: list[Path], rows: Iterable[Row]) -> "Index":
+        """`rows` come from `files`, and are only read if those have changed. `path` names them."""
+        source = [_LAYOUT]
+        for status in map(Path.stat, files):
+            source += [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
         with suppress(OSError, ValueError, EOFError, KeyError):  # no cache, or a damaged one
             index = cls(path, _map_arrays(cache))
             if index._source == source:
                 return index
-        arrays = _build(path, source)
+        arrays = _build(rows, source)
         # A read-only dump is indexed again at each start.
         with suppress(OSError), atomic_path(cache) as partial, partial.open("wb") as stream:
             for values in arrays:
@@ -95,16 +103,22 @@ def _token_ids(path: Path, entry: Entry) -> list[int]:
     return ids
 
 
-def _build(path: Path, source: list[int]) -> list[np.ndarray]:
-    table, labels, names, digest = array("q"), array("i"), bytearray(), hashlib.sha256()
-    bins = outputs = None
+def _manifest_rows(path: Path) -> Iterator[Row]:
+    bins = None
     for entry in read_entries(path):
         if entry.frames and entry.bins != (bins := bins or entry.bins):
             raise UserError(
                 f"{path}: utterance {entry.id} has {entry.bins} values a frame, and earlier ones "
                 f"have {bins}. Make all features with the same settings."
             )
-        ids = _token_ids(path, entry)
+        yield entry, _token_ids(path, entry)
+
+
+def _build(rows: Iterable[Row], source: list[int]) -> list[np.ndarray]:
+    table, labels, names, digest = array("q"), array("i"), bytearray(), hashlib.sha256()
+    bins = outputs = None
+    for entry, ids in rows:
+        bins = bins or (entry.bins if entry.frames else None)
         name = f"{entry.id}\0{entry.filetype}\0{entry.location}".encode()
         repeats = sum(map(operator.eq, ids, ids[1:]))
         table.extend((entry.frames, len(ids), repeats, len(name)))

@@ -26,7 +26,7 @@ class Loader:
         self._reading = "the first utterance"
 
     def read(self, name: str, filetype: str, location: str, shape: tuple[int, int]) -> np.ndarray:
-        if not shape[0]:
+        if not all(shape):
             return np.zeros(shape, np.float32)
         self._reading = f"utterance {name} from {location}"
         try:

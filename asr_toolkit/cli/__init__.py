@@ -16,16 +16,24 @@ COMMANDS = {
     "units": "build a dictionary of characters, words or subwords",
     "manifest": "join features and transcripts into data.json",
     "train": "train a model",
+    "lm-train": "train a language model",
     "recog": "decode a manifest",
+    "tune": "find the best search weights on a development set",
     "score": "compute error rates",
+    "compare": "test whether one decode is better than another",
+    "report": "write an experiment's report.html",
+    "transcribe": "turn audio files into text or subtitles",
+    "align": "find the times of a transcript's words",
     "pack": "join a model and its search settings into one file",
+    "export": "write the encoder and CTC head as ONNX",
+    "import-espnet": "convert an ESPnet1 RNN model or language model",
     "doctor": "check that this machine can train",
     "recipe": "the steps that a recipe's run.sh calls",
 }
 
 
 def _usage() -> str:
-    rows = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
+    rows = "\n".join(f"  {name:<15}{summary}" for name, summary in COMMANDS.items())
     return (
         f"usage: asrtk COMMAND ...\n\n{rows}\n\n`asrtk COMMAND --help` lists a command's options."
     )

@@ -1,16 +1,18 @@
-"""The hybrid model: one encoder under a CTC head, an attention decoder, or both."""
+"""The hybrid model: one encoder under a CTC head, an attention decoder or transducer, or both."""
+
+from importlib import import_module
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from asr_toolkit.models.batch import Batch, Losses, log_softmax, padding_mask
+from asr_toolkit.models.batch import Batch, Losses, log_softmax, with_ends
 from asr_toolkit.models.ctc import CtcHead, best_frames, ctc_losses
 from asr_toolkit.models.decoder import Decoder
-from asr_toolkit.models.encoders.recurrent import RecurrentEncoder
+from asr_toolkit.models.encoders import ENCODERS
 from asr_toolkit.models.initialization import initialize
 from asr_toolkit.models.normalizer import Normalizer
 from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.models.transducer import Transducer
 
 
 class HybridModel(nn.Module):
@@ -20,11 +22,14 @@ class HybridModel(nn.Module):
         super().__init__()
         self.settings, self.bins, self.outputs = settings, bins, outputs
         self.normalizer = Normalizer(bins, settings.feature_norm == "utterance")
-        self.encoder = RecurrentEncoder(bins, settings)
+        kind = ENCODERS[settings.etype]
+        encoder = getattr(import_module(f"asr_toolkit.models.encoders.{kind.module}"), kind.name)
+        self.encoder: nn.Module = encoder(bins, settings)
         self.ctc = (
             CtcHead(settings.eprojs, outputs, settings.dropout_rate) if settings.has_ctc else None
         )
         self.decoder = Decoder(outputs, settings) if settings.has_decoder else None
+        self.transducer = Transducer(outputs, settings) if settings.has_transducer else None
         self.register_buffer("smoothing_target", torch.full((outputs,), 1 / outputs))
         initialize(self, settings.initializer)
 
@@ -35,8 +40,9 @@ class HybridModel(nn.Module):
     @property
     def figure_names(self) -> list[str]:
         """The keys of `Losses.figures`, for a worker that has no utterance to run."""
-        ctc = ["loss_ctc"] if self.ctc else []
-        return ["loss", *ctc, *(["loss_att", "acc"] if self.decoder else [])]
+        heads = {"loss_ctc": self.ctc, "loss_trans": self.transducer}
+        heads_and_figures = {**heads, "loss_att": self.decoder, "acc": self.decoder}
+        return ["loss", *(name for name, head in heads_and_figures.items() if head)]
 
     def encode(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """From features as stored to (batch, encoder frames, eprojs), and the new lengths."""
@@ -52,6 +58,10 @@ class HybridModel(nn.Module):
             parts.append((1 - ctc_share) * losses)
             figures["loss_att"] = (losses.detach().sum(), count)
             figures["acc"] = (correct, int(batch.label_lengths.sum()) + count)
+        if self.transducer is not None:
+            losses = self.transducer(encoded, lengths, batch.labels, batch.label_lengths)
+            parts.append((1 - ctc_share) * losses)
+            figures["loss_trans"] = (losses.detach().sum(), count)
         if self.ctc is not None:
             log_probs = self.ctc(encoded)
             losses = ctc_losses(log_probs, lengths, batch.labels, batch.label_lengths)
@@ -64,9 +74,7 @@ class HybridModel(nn.Module):
 
     def _attention_losses(self, logits: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """Each utterance's smoothed cross-entropy, and the number of tokens predicted rightly."""
-        past_labels = padding_mask(batch.label_lengths, logits.size(1), logits.device)
-        padding = padding_mask(batch.label_lengths + 1, logits.size(1), logits.device)
-        targets = F.pad(batch.labels, (0, 1)).masked_fill(past_labels, self.outputs - 1)
+        targets, padding = with_ends(batch.labels, batch.label_lengths, self.outputs - 1)
         log_probs = log_softmax(logits)
         likelihood = log_probs.gather(2, targets[:, :, None])[:, :, 0]
         if self.settings.lsm_weight:

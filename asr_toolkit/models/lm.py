@@ -12,7 +12,7 @@ _START_RANGE = 0.1
 
 
 class RnnLm(nn.Module):
-    figure_names = ("loss",)  # a token's, counting each sentence's end
+    figure_names = ("loss", "perplexity")
 
     def __init__(self, outputs: int, settings: LmSettings) -> None:
         super().__init__()
@@ -51,5 +51,6 @@ class RnnLm(nn.Module):
         signals, _ = self.read(F.pad(batch.labels, (1, 0), value=self.eos).t())
         likelihood = self.predict(signals).gather(2, targets.t()[:, :, None])[:, :, 0]
         losses = -likelihood.masked_fill(padding.t(), 0).sum(0)
-        tokens = int(batch.label_lengths.sum()) + len(losses)
-        return Losses(losses, {"loss": (losses.detach().sum(), tokens)})
+        total, sentences = losses.detach().sum(), len(losses)
+        tokens = int(batch.label_lengths.sum()) + sentences  # the ends count
+        return Losses(losses, {"loss": (total, sentences), "perplexity": (total, tokens)})

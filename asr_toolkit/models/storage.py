@@ -10,10 +10,7 @@ import torch
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.files import atomic_path
-
-
-class DamagedFileError(UserError):
-    """The file is cut short, altered, or not one of ours."""
+from asr_toolkit.models.header import DamagedFileError, check_format
 
 
 def save(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
@@ -40,14 +37,6 @@ def load(path: Path, kind: str, version: int) -> dict[str, Any]:
         except MemoryError:
             raise
         except Exception:  # a damaged archive raises errors of many kinds
-            raise DamagedFileError(f"{path} is damaged, or is not an asr_toolkit {kind}.") from None
-    found = content.get("format") if isinstance(content, dict) else None
-    if found != f"asr_toolkit.{kind}":
-        actual = f" It is an {found.replace('.', ' ')}." if isinstance(found, str) else ""
-        raise UserError(f"{path} is not an asr_toolkit {kind}.{actual}")
-    if content["version"] > version:
-        raise UserError(
-            f"{path} has format version {content['version']}, and this release reads up to "
-            f"{version}. Upgrade asr_toolkit."
-        )
+            raise DamagedFileError(path, kind) from None
+    check_format(path, content, kind, version)
     return content

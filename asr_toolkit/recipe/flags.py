@@ -1,28 +1,30 @@
-"""Sorts the flags of run.sh among the steps, and checks them all before anything runs."""
+"""The settings of every step, from run.sh's flags and configs, checked before anything runs."""
 
 import argparse
 import logging
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from asr_toolkit.corpus.settings import ScreenSettings, SplitSettings
-from asr_toolkit.errors import UserError, did_you_mean
+from asr_toolkit.errors import UserError
 from asr_toolkit.features.settings import FeatureSettings, StoreSettings
 from asr_toolkit.inference.settings import DecodingSetup, decoding_parser, parse_decoding
-from asr_toolkit.options import Parser, flag, hyphenated, settings_from
+from asr_toolkit.models.header import ModelHeader
+from asr_toolkit.options import Parser, flag, settings_from
+from asr_toolkit.recipe.routing import LM_SET_BY_THE_RECIPE, LM_WORKERS, PROGRAM, sort_words
 from asr_toolkit.recipe.settings import RecipeSettings
 from asr_toolkit.text.normalize_settings import NormalizeSettings
 from asr_toolkit.text.settings import UnitSettings
+from asr_toolkit.training.lm_settings import lm_parser, lm_setup
 from asr_toolkit.training.settings import TrainingSetup, parse_training, training_parser
+from asr_toolkit.training.sources import note_inherited
 
 logger = logging.getLogger(__name__)
 
 SUBWORDS = ("bpe", "unigram")
-_PROGRAM = "run.sh"
 _STAGES = """\
 Stages: -1 download, 0 data preparation, 1 features, 2 dictionary and manifests,
 3 language model, 4 training, 5 decoding and scoring. What is up to date is skipped.
@@ -30,23 +32,14 @@ Options are --name value or --name=value; hyphens equal underscores."""
 _FORWARDED = """\
 Any flag of `asrtk train --help` or `asrtk recog --help` is forwarded, and overrides the
 config: --epochs, --ngpu, --device cpu, --num-nodes, --resume, --etype, --beam-size and so on.
-A name that several steps share means training; --decode-NAME reaches decoding, and
---split-seed the seed of the sets."""
+A name that several steps share means training; --decode-NAME reaches decoding, --lm-NAME
+`asrtk lm-train`, and --split-seed the seed of the sets. --lm-text adds text for the language model."""
 _DATA_SETTINGS: dict[str, tuple[type, ...]] = {
     "fbank": (FeatureSettings, StoreSettings),
     "units": (UnitSettings,),
     "text": (NormalizeSettings,),
     "data": (ScreenSettings, SplitSettings),
 }
-_SET_BY_THE_RECIPE = ("--train-json", "--valid-json", "--dict", "--outdir", "--check-only")
-_ESPNET_NAMES = {
-    "--bpemode": "--unit",
-    "--preprocess-config": "--preprocess-conf",
-    "--train-config2": "--config2",
-    "--train-config3": "--config3",
-    "--N": "--minibatches",
-}
-_FILE_FLAGS = ("--datadir", "--resume", "--config", "--config2", "--config3", "--preprocess-conf")
 
 
 @dataclass(frozen=True)
@@ -64,6 +57,13 @@ class Forwarded:
 
 
 @dataclass(frozen=True)
+class LmFlags:
+    setup: TrainingSetup
+    options: dict[str, Any]  # all that differs from the defaults, but for the text
+    texts: list[tuple[str, Path]]  # besides the training set's, each with its flag
+
+
+@dataclass(frozen=True)
 class Flags:
     recipe: RecipeSettings
     features: FeatureSettings
@@ -76,16 +76,22 @@ class Flags:
     decoding: DecodingSetup
     to_train: Forwarded
     to_decode: Forwarded
+    lm: LmFlags | None
+    units_from: ModelHeader | None  # a model to be fine-tuned
+
+    @property
+    def trains(self) -> bool:
+        return self.recipe.runs(4) or bool(self.lm and self.recipe.runs(3))
 
 
 def parse_flags(argv: Sequence[str], defaults: Sequence[str], caller: Path) -> Flags:
     """`defaults` are the recipe's own flags, and `caller` is the folder where the user stands."""
     parsers = {"recipe": _parser(RecipeSettings), "train": training_parser()}
-    parsers["decode"] = decoding_parser()
+    parsers |= {"decode": decoding_parser(), "lm": lm_parser()}
     parsers |= {name: _parser(*kinds) for name, kinds in _DATA_SETTINGS.items()}
     if {"-h", "--help"} & set(argv):
         _show_help(parsers["recipe"].parse(defaults))
-    words = _sort(argv, parsers, caller)
+    words = sort_words(argv, parsers, caller)
     recipe = settings_from(
         RecipeSettings, vars(parsers["recipe"].parse([*defaults, *words["recipe"]]))
     )
@@ -98,25 +104,71 @@ def parse_flags(argv: Sequence[str], defaults: Sequence[str], caller: Path) -> F
         values |= vars(parsers[name].parse(words[name]))
     if "--nbpe" in words["units"] and values["unit"] not in SUBWORDS:
         logger.warning("Note: --nbpe has no effect without --unit bpe or --unit unigram.")
+    training, decoding = parse_training(words["train"]), parse_decoding(words["decode"])
+    for name, path in changed(decoding.files).items():
+        if not path.is_file():
+            raise UserError(f"{flag(name)} {path}: there is no such file.")
+    units = [source.model for source in training.sources if source.gives_units]
     return Flags(
         recipe,
-        settings_from(FeatureSettings, values),
+        _features(settings_from(FeatureSettings, values), training),
         settings_from(StoreSettings, values),
         settings_from(UnitSettings, values),
         settings_from(NormalizeSettings, values),
         settings_from(ScreenSettings, values),
         settings_from(SplitSettings, values),
-        parse_training(words["train"]),
-        parse_decoding(words["decode"]),
+        training,
+        decoding,
         _forwarded(words["train"]),
         _forwarded(words["decode"]),
+        _lm_flags(parsers["lm"], words["lm"]) if words["lm"] else None,
+        units[-1] if units else None,
     )
+
+
+def _features(given: FeatureSettings, training: TrainingSetup) -> FeatureSettings:
+    """An encoder that is fine-tuned keeps the features that it learnt from."""
+    for source in reversed(training.sources):
+        if not source.gives_features:
+            continue
+        if not source.model.features:
+            raise UserError(
+                f"{source.model.path} was trained on features made elsewhere, which a recipe "
+                "can't make. Fine-tune it with `asrtk train`, on a dump of such features."
+            )
+        note_inherited(source.model, given, source.model.features)
+        return source.model.features
+    return given
+
+
+def _lm_flags(parser: Parser, words: list[str]) -> LmFlags:
+    arguments, usual = parser.parse(words), vars(parser.parse([]))
+    options = {
+        name: value
+        for name, value in vars(arguments).items()
+        if value != usual[name] and not name.startswith("config")
+        if name not in (*LM_SET_BY_THE_RECIPE, *LM_WORKERS)
+    }
+    texts = [("--train-text", path) for path in options.pop("train_text", ())]
+    if labels := options.pop("train_label", None):
+        texts.append(("--train-label", labels))
+    for _, path in texts:
+        if not path.exists():
+            raise UserError(f"the language model's text {path} isn't there.")
+    return LmFlags(lm_setup(arguments), options, texts)
 
 
 def as_flags(*settings: Any) -> list[str]:
     """The flags that give these settings."""
-    pairs = (pair for group in settings for pair in changed(group).items())
-    return [word for name, value in pairs for word in (flag(name), str(value))]
+    return [word for group in settings for word in as_words(changed(group))]
+
+
+def as_words(values: dict[str, Any]) -> list[str]:
+    """A negative number is joined to its flag: alone, -1e-3 would be taken for a flag itself."""
+    words = []
+    for name, text in zip(map(flag, values), map(str, values.values()), strict=True):
+        words += [f"{name}={text}"] if text.startswith("-") else [name, text]
+    return words
 
 
 def changed(settings: Any) -> dict[str, Any]:
@@ -126,7 +178,7 @@ def changed(settings: Any) -> dict[str, Any]:
 
 
 def _parser(*kinds: type) -> Parser:
-    parser = Parser(_PROGRAM)
+    parser = Parser(PROGRAM)
     for kind in kinds:
         parser.add_settings(kind)
     return parser
@@ -135,10 +187,10 @@ def _parser(*kinds: type) -> Parser:
 def _show_help(defaults: argparse.Namespace) -> None:
     sets = f"--train-set {defaults.train_set} --train-dev {defaults.train_dev}"
     parser = Parser(
-        _PROGRAM,
+        PROGRAM,
         f'{_STAGES}\n\nThis recipe sets {sets} --recog-set "{defaults.recog_set}",\n'
         "and its conf/*.yaml override the defaults below.",
-        usage=f"{_PROGRAM} [options]",
+        usage=f"{PROGRAM} [options]",
         epilog=_FORWARDED,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -154,69 +206,6 @@ def _own_config(name: str) -> Path | None:
     if name == "train" and not path.is_file():
         raise UserError(f"there is no {path}. Restore it, or pass --train-config.")
     return path if path.is_file() else None
-
-
-def _options(argv: Sequence[str]) -> Iterator[tuple[str, str | None]]:
-    """Each flag with its value, if it has one."""
-    words = list(argv)
-    while words:
-        if not words[0].startswith("--"):
-            raise UserError(
-                f"unexpected argument {words[0]}. Options are --name value, and a value with "
-                f"spaces needs quotes. See `{_PROGRAM} --help`."
-            )
-        name, equals, value = hyphenated(words.pop(0)).partition("=")
-        has_next = not equals and bool(words) and not words[0].startswith("--")
-        yield _ESPNET_NAMES.get(name, name), words.pop(0) if has_next else value if equals else None
-
-
-def _sort(argv: Sequence[str], parsers: dict[str, Parser], caller: Path) -> dict[str, list[str]]:
-    """The words for each parser. Of several that know a flag, the first gets it."""
-    routes: dict[str, tuple[str, str]] = {}
-    for step, parser in parsers.items():
-        for name in parser.flags():
-            routes.setdefault(name, (step, name))
-    for name in parsers["decode"].flags():
-        routes.setdefault(f"--decode-{name[2:]}", ("decode", name))
-    routes["--split-seed"] = ("data", "--seed")
-    words: dict[str, list[str]] = {step: [] for step in parsers}
-    for given, value in _options(argv):
-        if value == "" and (given in _FILE_FLAGS or given.endswith("-config")):
-            continue  # as in ESPnet's recipes, where an empty path means none
-        if given.startswith("--lm-") or given in ("--rnnlm", "--word-rnnlm", "--ngram-model"):
-            raise UserError(f"{given}: language models aren't supported yet. Leave the flag out.")
-        if given in _SET_BY_THE_RECIPE:
-            raise UserError(
-                f"{given} is set by the recipe. Use --train-set, --train-dev, --unit or --tag, "
-                "or call `asrtk train` itself."
-            )
-        if given not in routes:
-            nearest = did_you_mean(given, [*routes, *_ESPNET_NAMES])
-            raise UserError(f"unknown option {given}.{nearest} See `{_PROGRAM} --help`.")
-        step, name = routes[given]
-        if value and (name in _FILE_FLAGS or name.endswith("-config")):
-            value = _locate(given, value, caller)
-        elif name in _FILE_FLAGS and name != "--resume":
-            raise UserError(f"{given}: expected one argument, a path.")
-        elif value and name == "--tensorboard-dir":
-            value = str(caller / value)
-        if value is None:
-            words[step].append(name)
-        else:
-            words[step] += [f"{name}={value}"] if value.startswith("-") else [name, value]
-    return words
-
-
-def _locate(name: str, value: str, caller: Path) -> str:
-    """A relative path starts where the user stands, or else in the recipe."""
-    path = Path(os.path.expanduser(value))  # noqa: PTH111 - pathlib's raises for an unknown user
-    for candidate in (caller / path, path.absolute()):
-        if candidate.exists():
-            return str(candidate.resolve())
-    if name == "--datadir":  # only stages -1 and 0 need it to be there
-        return str(caller / path)
-    nearest = did_you_mean(value, map(str, Path("conf").glob("*.yaml")))
-    raise UserError(f"{name} {value}: there is no such file.{nearest}")
 
 
 def _forwarded(words: list[str]) -> Forwarded:

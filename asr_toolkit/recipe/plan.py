@@ -1,4 +1,4 @@
-"""The steps of stages 1 to 5. Each name ends with a fingerprint of all that shapes its content."""
+"""The steps of stages 1 to 4. Each name ends with a fingerprint of all that shapes its content."""
 
 import json
 from dataclasses import asdict
@@ -9,34 +9,37 @@ from typing import Any
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.recipe.data import DUMP, Data
 from asr_toolkit.recipe.experiments import DESCRIPTION, EXP, Description
-from asr_toolkit.recipe.fingerprints import UNKNOWN, digest, file_digest
-from asr_toolkit.recipe.flags import SUBWORDS, Flags, Forwarded, as_flags
-from asr_toolkit.recipe.results import DECODE_NOTE, SCORE, DecodeNote
+from asr_toolkit.recipe.fingerprints import digest, file_digest
+from asr_toolkit.recipe.flags import SUBWORDS, Flags, Forwarded, as_flags, as_words, changed
+from asr_toolkit.recipe.routing import LM_WORKERS
 from asr_toolkit.recipe.runners import Runners, job_count
 from asr_toolkit.recipe.sets import DATA
 from asr_toolkit.recipe.steps import Parts, Step
-from asr_toolkit.training.settings import parse_training
+from asr_toolkit.training.settings import TrainingSetup, parse_training
 
 _HASH_LENGTH = 8
-# Fewer than these are done sooner than another job starts.
-_LEAST_FOR_FEATURES, _LEAST_FOR_DECODING = 400, 50
+_LEAST_FOR_FEATURES = 400  # fewer utterances are done sooner than another job starts
 _STORE_SUFFIXES = {"mat": "ark", "hdf5": "h5"}
 _TRAINING_LENGTH = ("epochs", "patience", "early_stop_criterion")
 
 
 class Plan:
-    def __init__(self, flags: Flags, runners: Runners, data: Data, command: str) -> None:
+    def __init__(self, flags: Flags, runners: Runners, data: Data) -> None:
         self._flags, self._recipe, self._runners = flags, flags.recipe, runners
-        self._data, self._command = data, command
-        units = flags.units
+        self._data, units = data, flags.units
         self._unit = units.unit + (str(units.nbpe) if units.unit in SUBWORDS else "")
+        self._unit_flags, self._inherited = as_flags(units), []
+        if source := flags.units_from:
+            self._unit = source.tokenizer.unit
+            self._unit_flags = ["--extend", str(source.path)]
+            self._inherited = [source.tokenizer.to_spec()]
         self._feature_flags = as_flags(flags.features, flags.store)
         self._references: dict[str, dict[str, bytes]] = {}
 
     def features(self, name: str) -> Step:
         content = self._data.print(name)
         key = digest(self._feature_flags, content.audio)
-        folder = DUMP / name / _named(f"fbank{self._flags.features.n_mels}", key)
+        folder = DUMP / name / named(f"fbank{self._flags.features.n_mels}", key)
         options = self._feature_flags + ([] if self._is_scored(name) else ["--skip-unreadable"])
         count = job_count(
             self._runners.train_cmd, self._recipe.nj, content.utterances, _LEAST_FOR_FEATURES
@@ -74,23 +77,23 @@ class Plan:
 
     def units(self) -> Step:
         base = self._data.base
-        key = digest(base, self._unit, self._transcripts(base))
-        folder, file = DATA / _named(f"lang_{self._unit}", key), f"{base}_units.txt"
+        key = digest(base, self._unit, self._transcripts(base), *self._inherited)
+        folder, file = DATA / named(f"lang_{self._unit}", key), f"{base}_units.txt"
         return Step(
             2,
             folder,
             key,
-            {"data": DATA / base, "out": folder / file, "options": as_flags(self._flags.units)},
+            {"data": DATA / base, "out": folder / file, "options": self._unit_flags},
             outputs=(file, f"{base}_units.tokenizer.json"),
             data_set=base,
-            family=digest(base, self._unit),
+            family=digest(base, self._unit, *self._inherited),
             editable=file,
         )
 
     def manifest(self, name: str) -> Step:
         features, cmvn, units = self.features(name), self.cmvn(), self.units()
         content = self._manifest_content(name)
-        out = DUMP / name / f"{_named(f'data_{self._unit}', content)}.json"
+        out = DUMP / name / f"{named(f'data_{self._unit}', content)}.json"
         variables = {"data": DATA / name, "dump": features.target, "out": out, "cmvn": cmvn.target}
         return Step(
             2,
@@ -101,6 +104,33 @@ class Plan:
             needs=[features, cmvn, units],
             data_set=name,
             family=digest(units.family, features.family),
+        )
+
+    def language_model(self) -> Step | None:
+        if not (lm := self._flags.lm):
+            return None
+        base, dev, units = self._data.base, self._recipe.train_dev, self.units()
+        of_words = "vocabsize" in lm.options
+        form = changed(self._flags.normalize)
+        content = [self._transcripts(base), self._transcripts(dev)]
+        content += [file_digest(path / "text" if path.is_dir() else path) for _, path in lm.texts]
+        content += [] if of_words else [units.key, units.edits()]
+        how_it_runs = {*asdict(lm.setup.run), "resume"}
+        shaping = form | {k: v for k, v in lm.options.items() if k not in how_it_runs}
+        key = digest(shaping, *content)
+        folder = EXP / named(f"{base}_lm_{'word' if of_words else self._unit}", key)
+        workers = {k: v for k, v in changed(self._flags.training.run).items() if k in LM_WORKERS}
+        options: list[Any] = as_words(form | lm.options | workers)
+        options += ["--train-text", DATA / base, *(word for text in lm.texts for word in text)]
+        options += ["--valid-text", DATA / dev, "--outdir", folder / "results"]
+        options += [] if of_words else ["--dict", units.target / units.editable]
+        return Step(
+            3,
+            folder,
+            digest(key, _length(lm.setup)),
+            {"log": folder / "train.log", "options": options},
+            outputs=(f"results/{lm.setup.final_model}",),
+            needs=[] if of_words else [units],
         )
 
     @cached_property
@@ -122,69 +152,24 @@ class Plan:
         usual = parse_training([]).identity()
         chosen = {key: value for key, value in training.identity().items() if value != usual[key]}
         key = digest(chosen, recipe.train_dev, self.description().data)
-        name = _named(f"{recipe.train_set}_{training.model.etype}_{self._unit}", key)
+        name = named(f"{recipe.train_set}_{training.model.etype}_{self._unit}", key)
         return EXP / (f"{name}_{recipe.tag}" if recipe.tag else name)
 
     def training(self) -> Step:
         setup, folder, units = self._flags.training, self.experiment(), self.units()
         train, valid = map(self.manifest, (self._recipe.train_set, self._recipe.train_dev))
-        options, files = _frozen(self._flags.to_train, folder / "conf")
+        options, files = frozen(self._flags.to_train, folder / "conf")
         options += ["--train-json", train.target, "--valid-json", valid.target]
         options += ["--dict", units.target / units.editable, "--outdir", folder / "results"]
-        length = [getattr(setup.run, name) for name in _TRAINING_LENGTH]
         return Step(
             4,
             folder,
-            digest(setup.identity(), length),
+            digest(setup.identity(), _length(setup)),
             {"log": folder / "train.log", "options": options},
             outputs=(f"results/{setup.final_model}",),
             needs=[*train.needs, *valid.needs, train, valid],
-            files=files | {folder / DESCRIPTION: _json(self.description())},
+            files=files | {folder / DESCRIPTION: as_record(self.description())},
         )
-
-    def model(self) -> Path:
-        file = self._recipe.recog_model or self._flags.training.final_model
-        return self.experiment() / "results" / file
-
-    def decoding(self, name: str) -> Step:
-        manifest, model, search = self.manifest(name), self.model(), self._flags.decoding.search
-        method = search.search + ("" if search.search == "greedy" else str(search.beam_size))
-        settings = self._flags.decoding.identity()
-        label = _named(f"decode_{name}_{method}", digest(settings, model.name))
-        folder = self.experiment() / label
-        options, files = _frozen(self._flags.to_decode, folder / "conf")
-        note = DecodeNote(
-            name, manifest.target.name, model.name, self.weights, settings, self._command
-        )
-        files[folder / DECODE_NOTE] = _json(note)
-        files |= {folder / "conf" / file: text for file, text in self.references(name).items()}
-        count = job_count(
-            self._runners.decode_cmd,
-            self._recipe.nj,
-            self._data.print(name).utterances,
-            _LEAST_FOR_DECODING,
-        )
-        return Step(
-            5,
-            folder,
-            digest(settings, self.weights, note.manifest),
-            {"out": folder, "model": model, "manifest": manifest.target, "options": options},
-            outputs=("ref.trn", "hyp.trn", "result.txt", SCORE),
-            needs=[*manifest.needs, manifest],
-            parts=Parts(count, "log/decode.{}.log", ("data.{}.json",)),
-            files=files,
-        )
-
-    def packing(self) -> Step:
-        out, search = self.experiment() / "model.asr", self._flags.decoding.search
-        variables = {"model": self.model(), "out": out, "log": out.with_name("pack.log")}
-        key = digest(asdict(search), self.weights)
-        return Step(5, out, key, variables | {"options": as_flags(search)})
-
-    @cached_property
-    def weights(self) -> str:
-        """Only asked for once training has ended."""
-        return file_digest(self.model()) or UNKNOWN
 
     def references(self, name: str) -> dict[str, bytes]:
         """What a set is scored against, as it was when first asked for."""
@@ -210,11 +195,11 @@ class Plan:
         return content.text
 
 
-def _named(readable: str, key: str) -> str:
+def named(readable: str, key: str) -> str:
     return f"{readable}_{key[:_HASH_LENGTH]}"
 
 
-def _frozen(forwarded: Forwarded, folder: Path) -> tuple[list[Any], dict[Path, bytes]]:
+def frozen(forwarded: Forwarded, folder: Path) -> tuple[list[Any], dict[Path, bytes]]:
     """A step's options, with its config files replaced by copies in `folder`."""
     copies = {option: folder / f"{option[2:]}.yaml" for option in forwarded.files}
     options = [word for pair in copies.items() for word in pair]
@@ -222,5 +207,9 @@ def _frozen(forwarded: Forwarded, folder: Path) -> tuple[list[Any], dict[Path, b
     return [*options, *forwarded.flags], files
 
 
-def _json(note: Description | DecodeNote) -> bytes:
+def _length(setup: TrainingSetup) -> list[Any]:
+    return [getattr(setup.run, name) for name in _TRAINING_LENGTH]
+
+
+def as_record(note: Any) -> bytes:
     return json.dumps({"version": 1, **asdict(note)}, indent=2).encode() + b"\n"

@@ -13,6 +13,7 @@ from pathlib import Path
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.recipe import experiments
 from asr_toolkit.recipe.data import Data
+from asr_toolkit.recipe.decode_plan import DecodePlan
 from asr_toolkit.recipe.experiments import Description
 from asr_toolkit.recipe.flags import Flags
 from asr_toolkit.recipe.locks import Locks
@@ -32,7 +33,8 @@ class Planner:
         self._runners = choose_runners(flags, os.environ)
         self._locks = Locks(None if flags.recipe.dry_run else DATA / ".lock")
         self._data = Data(flags, self._locks, datadir, watch)
-        self._plan = Plan(flags, self._runners, self._data, command)
+        self._plan = Plan(flags, self._runners, self._data)
+        self._decodes = DecodePlan(flags, self._runners, self._data, self._plan, command)
         self._planned: set[Path] = set()  # in a dry run, what would have been made by now
         self.kinds: dict[str, Callable[[], Iterator[Variables]]] = {
             "start": self._start,
@@ -43,9 +45,12 @@ class Planner:
             "cmvn": lambda: self._work([self._plan.cmvn()]),
             "units": lambda: self._work([self._plan.units()]),
             "manifest": self._manifests,
+            "lm": self._language_model,
             "train": self._train,
+            "tune": self._tune,
             "decode": self._decode,
-            "pack": self._pack,
+            "pack": lambda: self._after_training([self._decodes.packing()]),
+            "report": lambda: self._after_training([self._decodes.report()]),
             "results": self._results,
         }
 
@@ -64,7 +69,7 @@ class Planner:
                 raise
             logger.warning(f"Warning: without --dry-run, this would stop: {error}")
         # A login node's GPUs say nothing of those that a queue will give.
-        trains_here = recipe.runs(4) and is_local(self._runners.cuda_cmd) and not recipe.dry_run
+        trains_here = self._flags.trains and is_local(self._runners.cuda_cmd) and not recipe.dry_run
         yield asdict(self._runners) | {
             "first_stage": recipe.stage,
             "last_stage": recipe.stop_stage,
@@ -84,12 +89,16 @@ class Planner:
         if recipe.stage <= 2:
             return self._data.sets
         training = [recipe.train_set, recipe.train_dev] if recipe.runs(4) else []
-        return list(dict.fromkeys(training + (recipe.recog_sets if recipe.runs(5) else [])))
+        decoding = [*[recipe.train_dev] * recipe.tune, *recipe.recog_sets] if recipe.runs(5) else []
+        return list(dict.fromkeys(training + decoding))
 
     def _require_earlier_stages(self) -> None:
         plan, first, on_demand = self._plan, self._recipe.stage, self._sets(0)
         manifests = [plan.manifest(name) for name in self._sets_read() if first > 1]
-        steps = [step for each in manifests for step in (*each.needs, each) if step.stage < first]
+        lm = plan.language_model() if self._recipe.runs(3) else None
+        lm = lm or (self._decodes.language_model() if self._recipe.runs(5) else None)
+        wanted = [*manifests, lm] if lm else manifests
+        steps = [step for each in wanted for step in (*each.needs, each) if step.stage < first]
         for step in steps:
             self._locks.use(step.target)
         missing = [s for s in steps if s.data_set not in on_demand and not s.is_done()]
@@ -103,7 +112,7 @@ class Planner:
             self._require_model()
 
     def _require_model(self) -> None:
-        training, model = self._plan.training(), self._plan.model()
+        training, model = self._plan.training(), self._decodes.model()
         if not training.target.is_dir():
             others = experiments.others_of(self._plan.description())
             hint = "".join(f"\n{folder} has {change}." for folder, change in [*others.items()][:3])
@@ -149,31 +158,44 @@ class Planner:
             experiments.require_free_tag(description)
             if not self._recipe.dry_run and not step.target.exists():
                 step.write_files()  # which takes the tag
-        is_resumed = self._flags.to_train.names_a_snapshot
+        yield from self._training(step, self._flags.to_train.names_a_snapshot)
+
+    def _language_model(self) -> Iterator[Variables]:
+        if self._flags.lm and (step := self._plan.language_model()):
+            yield from self._training(step, "resume" in self._flags.lm.options)
+        else:
+            logger.info("No language model is configured, so there is nothing to do.")
+
+    def _training(self, step: Step, is_resumed: bool) -> Iterator[Variables]:
         for variables in self._work([step], force=is_resumed):
             if not self._recipe.dry_run:
                 experiments.keep_old_log(variables["log"])
             yield variables
 
+    def _tune(self) -> Iterator[Variables]:
+        if self._recipe.tune:
+            yield from self._after_training([self._decodes.tuning()])
+
     def _decode(self) -> Iterator[Variables]:
-        experiment, model = self._plan.experiment(), self._plan.model()
-        if not self._recipe.recog_model:  # The weights must not change between sets.
-            self._locks.freeze(experiment)
+        return self._after_training(map(self._decodes.decoding, self._recipe.recog_sets))
+
+    def _after_training(self, steps: Iterable[Step]) -> Iterator[Variables]:
+        experiment, model = self._plan.experiment(), self._decodes.model()
+        trained = [experiment, *([lm.target] if (lm := self._decodes.language_model()) else [])]
+        for folder in trained[bool(self._recipe.recog_model) :]:
+            self._locks.freeze(folder)  # The weights must not change between sets.
         if not (self._recipe.dry_run or model.is_file()):
             models = sorted(path.name for path in model.parent.glob("model.*"))
             raise UserError(f"there is no {model}. --recog-model takes one of: {some_of(models)}.")
-        steps = map(self._plan.decoding, self._recipe.recog_sets)
-        yield from self._work(steps, force=experiment in self._planned)
-
-    def _pack(self) -> Iterator[Variables]:
-        return self._work([self._plan.packing()], force=self._plan.experiment() in self._planned)
+        yield from self._work(steps, force=not self._planned.isdisjoint(trained))
 
     def _results(self) -> Iterator[Variables]:
         if not self._recipe.dry_run:
             experiment = self._plan.experiment()
-            folders = [self._plan.decoding(name).target for name in self._recipe.recog_sets]
+            folders = [self._decodes.decoding(name).target for name in self._recipe.recog_sets]
             write_results(experiment, folders)
             print(f"{error_rates(folders)}\nResults: {experiment / 'RESULTS.md'}")
+            print(f"Report: {experiment / 'report.html'}")
             print(f"Model: {experiment / 'model.asr'}", flush=True)
         yield from ()
 

@@ -65,7 +65,7 @@ def _note(folder: Path) -> DecodeNote:
 
 def _title(note: DecodeNote) -> str:
     options = " ".join(f"{flag(name)} {value}" for name, value in note.search.items())
-    return f"{note.model} with `{options}`"
+    return f"{note.model} with `{options}`" if options else f"{note.model} with the default search"
 
 
 def _row(folder: Path) -> tuple[str, ...]:

@@ -16,7 +16,6 @@ from asr_toolkit.recipe.flags import Flags
 
 logger = logging.getLogger(__name__)
 
-_STAGES = {"train_cmd": 1, "cuda_cmd": 4, "decode_cmd": 5}
 _PORTABLE = ("mem", "time", "num_threads", "max_jobs_run")  # options that any scheduler knows
 _MOST_JOBS = 32
 
@@ -31,9 +30,10 @@ class Runners:
 def choose_runners(flags: Flags, cmd_sh: Mapping[str, str]) -> Runners:
     """The commands with all their options. Those that the chosen stages use have been checked."""
     recipe, training = flags.recipe, flags.training.run
+    is_used = {"train_cmd": recipe.runs(1), "cuda_cmd": flags.trains, "decode_cmd": recipe.runs(5)}
     # Kaldi's cmd.sh may set train_cmd alone.
     fallback = cmd_sh.get("train_cmd") or LAUNCHERS["local"]
-    commands = {name: _words(name, cmd_sh.get(name) or fallback) for name in _STAGES}
+    commands = {name: _words(name, cmd_sh.get(name) or fallback) for name in is_used}
     scheduler = recipe.scheduler
     if recipe.queue and not scheduler and is_local(commands["cuda_cmd"]):
         scheduler = _only_scheduler(recipe.queue)
@@ -53,7 +53,7 @@ def choose_runners(flags: Flags, cmd_sh: Mapping[str, str]) -> Runners:
         commands["decode_cmd"] += ["--gpu", "1"]
 
     for name, words in commands.items():
-        if recipe.runs(_STAGES[name]):
+        if is_used[name]:
             if not shutil.which(words[0]):
                 raise UserError(f"cmd.sh: {name} runs {words[0]}, which is not on PATH.")
             check_runner(words, must_submit=not recipe.dry_run)

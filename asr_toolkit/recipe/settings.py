@@ -24,11 +24,13 @@ class RecipeSettings:
     tag: str = setting("", "ends the experiment's name; one tag is for one model")
     train_config: Path | None = setting(None, "replaces conf/train.yaml", aliases=("config",))
     decode_config: Path | None = setting(None, "replaces conf/decode.yaml")
+    lm_config: Path | None = setting(None, "replaces conf/lm.yaml; with neither, there is no LM")
     fbank_config: Path | None = setting(None, "replaces conf/fbank.yaml")
     units_config: Path | None = setting(None, "replaces conf/units.yaml")
     text_config: Path | None = setting(None, "replaces conf/text.yaml")
     data_config: Path | None = setting(None, "replaces conf/data.yaml")
     recog_model: str = setting("", "a file in results/ to decode, in place of the final model")
+    tune: bool = setting(False, "stage 5 first tunes the search's weights on the validation set")
     nj: int | None = setting(
         None,
         "jobs for a set's features or decoding (default: to suit the set, and the cores or queue)",

@@ -78,6 +78,12 @@ class Tokenizer:
             text = text.replace(WORD_START, " ")
         return " ".join(split_words(text))
 
+    def extended(self, texts: Iterable[str]) -> "Tokenizer":
+        """With whatever `texts` need besides, after the present units, which keep their ids."""
+        needed = {token for text in texts for token in self._split(text)}
+        new = sorted(needed - self._ids.keys() - RESERVED)
+        return Tokenizer([*self.tokens[1:-1], *new], self.unit, self._subword_model)
+
     def to_spec(self) -> dict[str, Any]:
         """Everything that makes this tokenizer, as plain JSON values."""
         return {
@@ -137,7 +143,9 @@ class Tokenizer:
             elif self.unit == BARE:
                 tokens += self._longest_matches(stretch.replace(" ", self._gap))
             else:
-                tokens += self._subwords.encode(stretch, out_type=str)
+                # A run of characters that the subword model never saw comes as one piece.
+                for piece in self._subwords.encode(stretch, out_type=str):
+                    tokens += [piece] if piece in self._ids else piece
         return tokens
 
     def _longest_matches(self, text: str) -> Iterator[str]:

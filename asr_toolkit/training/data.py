@@ -3,7 +3,7 @@
 import hashlib
 import json
 import logging
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,9 @@ from asr_toolkit.batching.index import Index
 from asr_toolkit.batching.manifest import read_header
 from asr_toolkit.batching.plan import make_batches
 from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.models.header import ModelHeader
 from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.options import flag
 from asr_toolkit.text.tokenizer import Tokenizer
 from asr_toolkit.training.settings import TrainingSetup
 
@@ -79,9 +81,26 @@ def open_data(train: Path, valid: Path, dictionary: Path, setup: TrainingSetup) 
     known = features and valid_header.get("features")
     if valid_set.index.bins != bins or (known and features != valid_header["features"]):
         raise UserError(f"{train} and {valid} have different features. Make both the same way.")
+    for source in setup.sources:
+        if source.gives_features:
+            _require_same_features(source.model, train, bins, features)
+            features = features or (source.model.features and asdict(source.model.features))
     cmvn = header.get("cmvn") or {"mean": [0.0] * bins, "std": [1.0] * bins}
     mean, std = (np.array(cmvn[name], np.float32) for name in ("mean", "std"))
     return TrainingData(train_set, valid_set, tokenizer, features, mean, std)
+
+
+def _require_same_features(
+    model: ModelHeader, train: Path, bins: int, features: dict[str, Any] | None
+) -> None:
+    ours, theirs = {"n_mels": bins}, {"n_mels": model.bins}
+    if features and model.features:
+        ours, theirs = features, asdict(model.features)
+    if changed := [name for name in theirs if ours[name] != theirs[name]]:
+        raise UserError(
+            f"{train} has features with {flag(changed[0])} {ours[changed[0]]}, but {model.path} "
+            f"takes {theirs[changed[0]]}. Make them with the model's settings."
+        )
 
 
 def _open_set(path: Path, dictionary: Path, tokenizer: Tokenizer, setup: TrainingSetup) -> DataSet:

@@ -22,14 +22,14 @@ _GRACE, _GRACE_FOR_CAUSE = 2.0, 30.0
 
 
 def run_workers(argv: Sequence[str], placement: Placement, stop: StopRequest) -> int:
-    """Run `asrtk train argv` once for each worker, and return the exit status of the whole."""
+    """Run `asrtk argv` once for each worker, and return the exit status of the whole."""
     workers: dict[int, subprocess.Popen[bytes]] = {}
     with tempfile.TemporaryDirectory(prefix="asrtk-") as scratch:
         try:
             signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
             for local_rank in range(placement.to_start):
                 workers[placement.rank + local_rank] = subprocess.Popen(
-                    [sys.executable, "-m", "asr_toolkit", "train", *argv],
+                    [sys.executable, "-m", "asr_toolkit", *argv],
                     env=_environment(placement, local_rank, scratch),
                     stdin=subprocess.PIPE,  # see end_with_launcher
                 )

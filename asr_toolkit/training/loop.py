@@ -12,9 +12,10 @@ from asr_toolkit.batching.examples import Augmentation, Example, collate, load_e
 from asr_toolkit.batching.loader import Loader
 from asr_toolkit.batching.plan import epoch_updates, shard
 from asr_toolkit.errors import some_of
-from asr_toolkit.models.model_file import ModelFile, load_model
+from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.training.data import DataSet
 from asr_toolkit.training.job import Job
+from asr_toolkit.training.models import SavedModel
 from asr_toolkit.training.optimizers import learning_rate
 from asr_toolkit.training.selection import EpochModels, ranked_epochs
 from asr_toolkit.training.settings import MIN_EPS
@@ -36,7 +37,7 @@ class Trainer:
     def __init__(
         self,
         job: Job,
-        model_file: ModelFile,
+        model_file: SavedModel,
         updater: Updater,
         progress: Progress,
         snapshots: Snapshots,
@@ -56,11 +57,13 @@ class Trainer:
     def run(self) -> bool:
         """Train until the last epoch, and say whether that came before a signal to stop."""
         while not self._is_over():
-            sums = self._validate() if self._train_epoch() else None
+            trains = self.setup.run.epochs > 0
+            sums = self._validate() if not trains or self._train_epoch() else None
             if sums is None:
                 if path := self._snapshot():
                     logger.info(f"Stopped by a signal. The same command continues from {path}.")
                 return False
+            self.progress.epoch += trains
             self._end_epoch(sums)
         if self.workers.is_leader and self.progress.epoch < self.setup.run.epochs:
             logger.info(f"Stopped early: no gain in {self.setup.run.patience} epochs.")
@@ -70,7 +73,7 @@ class Trainer:
         run, epoch = self.setup.run, self.progress.epoch
         criterion = run.early_stop_criterion or self.setup.optimizer.criterion
         best = ranked_epochs(self.progress.log, criterion)
-        return epoch >= run.epochs or bool(best and 0 < run.patience <= epoch - best[0])
+        return bool(best) and (epoch >= run.epochs or 0 < run.patience <= epoch - best[0])
 
     def _load_shard(
         self, part: DataSet, update: list[np.ndarray], augmentation: Augmentation | None = None
@@ -115,7 +118,7 @@ class Trainer:
         snapshot_due = self.workers.is_leader and minutes >= setup.run.snapshot_minutes
         sums, votes = tally.exchange(self.workers, self.stop.received, snapshot_due)
         total = setup.run.epochs * updates_per_epoch
-        rate = learning_rate(setup.optimizer, setup.model.adim, progress.iteration, total)
+        rate = learning_rate(setup.optimizer, setup.model.noam_width, progress.iteration, total)
         if self.updater.apply(rate, sums["loss"][0], progress.iteration):
             progress.skips_in_a_row = 0
             progress.unreported = add_sums(progress.unreported, sums)
@@ -147,7 +150,6 @@ class Trainer:
 
     def _end_epoch(self, validation: Sums) -> None:
         progress = self.progress
-        progress.epoch += 1
         self._report(means(validation, "validation/main/"))
         if self.workers.is_leader:
             self.model_file.save(self.models.path(progress.epoch))
@@ -169,7 +171,7 @@ class Trainer:
         group["eps"] = max(group["eps"] * settings.eps_decay, MIN_EPS)
         if self.workers.is_leader and self.models.path(best).exists():
             logger.info(f"Validation got worse: back to epoch {best}, with eps {group['eps']:g}.")
-            self.model.load_state_dict(load_model(self.models.path(best)).state_dict())
+            self.model.load_state_dict(self.models.load(best).model.state_dict())
         self.workers.copy_from_leader(self.model)
 
     def _report(self, validation: dict[str, float]) -> None:
@@ -177,7 +179,7 @@ class Trainer:
         entry = means(progress.unreported, "main/") | validation
         group = self.updater.optimizer.param_groups[0]
         entry.update(epoch=progress.epoch, iteration=progress.iteration)
-        entry.update(lr=group["lr"], eps=group["eps"])
+        entry |= {name: group[name] for name in ("lr", "eps") if name in group}
         entry.update(elapsed_time=time.monotonic() - self.start_time)
         progress.unreported = {}
         progress.log.append(entry)
@@ -196,6 +198,8 @@ class Trainer:
     @torch.no_grad()
     def _attention(self) -> dict[str, np.ndarray]:
         """For the longest validation utterances, one at a time so that memory can't run out."""
+        if not isinstance(self.model, HybridModel):
+            return {}
         valid, plots = self.data.valid, {}
         for number in np.concatenate(valid.batches)[: self.setup.run.num_save_attention].tolist():
             example = load_example(self.loader, valid.index, number)

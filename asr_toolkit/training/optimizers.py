@@ -7,21 +7,21 @@ import torch
 from torch import nn
 
 from asr_toolkit.errors import UserError
-from asr_toolkit.models.hybrid import HybridModel
+from asr_toolkit.training.fine_tuning import PREFIXES
 from asr_toolkit.training.settings import OptimizerSettings
 
-_DEFAULT_RATES = {"adamw": 1e-3, "adam": 1e-3, "adadelta": 1.0, "noam": 10.0}
+_DEFAULT_RATES = {"adamw": 1e-3, "adam": 1e-3, "adadelta": 1.0, "sgd": 1.0, "noam": 10.0}
 _NOAM_WARMUP = 25000
 _MOST_WARMUP = 0.3  # of a cosine schedule, so that a short run still reaches the peak
 
 
-def learning_parameters(model: HybridModel, frozen: Sequence[str]) -> list[nn.Parameter]:
-    attention = model.decoder.attention if model.decoder else None
-    parts = {"enc": model.encoder, "dec": model.decoder, "att": attention, "ctc": model.ctc}
-    for name in frozen:
-        if (part := parts[name]) is None:
-            raise UserError(f"--freeze-mods names {name}, which this --mtlalpha leaves out.")
-        part.requires_grad_(False)
+def learning_parameters(model: nn.Module, frozen: Sequence[str]) -> list[nn.Parameter]:
+    for part in frozen:
+        weights = [p for name, p in model.named_parameters() if name.startswith(PREFIXES[part])]
+        if not weights:
+            raise UserError(f"--freeze-mods names {part}, and this model has no such weights.")
+        for parameter in weights:
+            parameter.requires_grad_(False)
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     if not parameters:
         raise UserError("--freeze-mods leaves nothing to train.")
@@ -34,17 +34,19 @@ def make_optimizer(
     eps, decay = settings.eps, settings.weight_decay
     if settings.opt == "adadelta":
         return torch.optim.Adadelta(parameters, rho=0.95, eps=eps, weight_decay=decay, foreach=True)
+    if settings.opt == "sgd":
+        return torch.optim.SGD(parameters, weight_decay=decay, foreach=True)
     kind = torch.optim.AdamW if settings.opt == "adamw" else torch.optim.Adam
     betas = (0.9, 0.999) if settings.opt == "adam" else (0.9, 0.98)
     return kind(parameters, betas=betas, eps=eps, weight_decay=decay, fused=True)
 
 
-def learning_rate(settings: OptimizerSettings, adim: int, step: int, total: int) -> float:
+def learning_rate(settings: OptimizerSettings, width: int, step: int, total: int) -> float:
     """The rate for update `step`, counted from 1, of `total`."""
     peak = _DEFAULT_RATES[settings.opt] if settings.lr is None else settings.lr
     if settings.opt == "noam":
         rise = step * (settings.warmup_steps or _NOAM_WARMUP) ** -1.5
-        return peak * adim**-0.5 * min(step**-0.5, rise)
+        return peak * width**-0.5 * min(step**-0.5, rise)
     warmup = settings.warmup_steps or 0
     if settings.schedule == "cosine":
         warmup = min(warmup, int(_MOST_WARMUP * total))

@@ -20,7 +20,12 @@ from asr_toolkit.training.job import Job
 from asr_toolkit.training.snapshots import Progress
 
 _SETS = ("main/", "validation/main/")
-_PLOTS = {"loss": ("loss", "loss_ctc", "loss_att"), "acc": ("acc",), "cer": ("cer_ctc",)}
+_PLOTS = {
+    "loss": ("loss", "loss_ctc", "loss_att", "loss_trans"),
+    "acc": ("acc",),
+    "cer": ("cer_ctc",),
+    "perplexity": ("perplexity",),
+}
 _ESCAPE = re.compile(r"\033\[\d*[A-Z]")
 _BAR = re.compile(r"total (.*)\n.*\n *(.*)\n(.*) iters/sec.*finish: ([^.]*)")
 _SECONDS_BETWEEN_BARS_IN_A_LOG = 30.0

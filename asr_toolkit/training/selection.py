@@ -12,7 +12,8 @@ from pathlib import Path
 import torch
 
 from asr_toolkit.files import atomic_path
-from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.models.lm_file import LmFile
+from asr_toolkit.training.models import SavedModel
 from asr_toolkit.training.settings import TrainingSetup
 
 Log = Sequence[dict[str, float]]
@@ -30,8 +31,11 @@ def ranked_epochs(log: Log, criterion: str) -> list[int]:
 
 
 class EpochModels:
-    def __init__(self, outdir: Path, setup: TrainingSetup) -> None:
-        self._outdir, self._setup = outdir, setup
+    def __init__(self, outdir: Path, setup: TrainingSetup, kind: type[SavedModel]) -> None:
+        self._outdir, self._setup, self._kind = outdir, setup, kind
+
+    def load(self, epoch: int) -> SavedModel:
+        return self._kind.load(self.path(epoch))
 
     def path(self, epoch: int) -> Path:
         return self._outdir / f"model.ep.{epoch}"
@@ -56,10 +60,10 @@ class EpochModels:
     @torch.no_grad()
     def write_average(self, log: Log) -> None:
         epochs = sorted(self._averaged(log))
-        average = ModelFile.load(self.path(epochs[0]))
+        average = self.load(epochs[0])
         for count, epoch in enumerate(epochs[1:], start=2):
-            weights = ModelFile.load(self.path(epoch)).model.state_dict()
-            for name, mean in average.model.state_dict().items():
+            weights = self.load(epoch).model.state_dict()
+            for name, mean in average.model.named_parameters():  # a tied weight comes once
                 mean.lerp_(weights[name], 1 / count)
         average.save(self._outdir / "model.avg")
         logging.getLogger(__name__).info(f"model.avg is the mean of epochs {epochs}.")
@@ -73,8 +77,10 @@ class EpochModels:
         if not by_loss:
             return {}
         named = {"model.last": max(by_loss), "model.loss.best": by_loss[0]}
-        if self._setup.model.has_decoder:
+        if any(_ACC in entry for entry in log):
             named["model.acc.best"] = self._ranked(log, "acc")[0]
+        if self._kind is LmFile:
+            named["rnnlm.model.best"] = by_loss[0]  # where ESPnet's recipes look
         return named | {"model.best": self._ranked(log, self._setup.optimizer.criterion)[0]}
 
     def _averaged(self, log: Log) -> list[int]:

@@ -1,17 +1,25 @@
 """The flags of `asrtk train`, which a recipe can check without torch."""
 
 import argparse
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from asr_toolkit.batching.settings import AugmentSettings, BatchSettings, read_preprocess_conf
 from asr_toolkit.errors import UserError
 from asr_toolkit.espnet_flags import TRAINING_FLAGS, accept_espnet_flags, note_unused_flags
-from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.models.settings import LmSettings, ModelSettings
 from asr_toolkit.options import Parser, setting, settings_from
+from asr_toolkit.training.sources import (
+    Source,
+    StartSettings,
+    inherit_architecture,
+    parts_of,
+    read_sources,
+)
 
+Architecture = TypeVar("Architecture", ModelSettings, LmSettings)
 MIN_EPS = 1e-30  # much less is zero in float32, and a weight with no gradient would get 0 / 0
 
 
@@ -19,10 +27,10 @@ MIN_EPS = 1e-30  # much less is zero in float32, and a weight with no gradient w
 class OptimizerSettings:
     """Optimisation."""
 
-    opt: str = setting("adamw", "optimizer", choices=("adamw", "adam", "adadelta", "noam"))
+    opt: str = setting("adamw", "optimizer", choices=("adamw", "adam", "adadelta", "sgd", "noam"))
     lr: float | None = setting(
         None,
-        "peak learning rate: 0.001 if not given, 1 for adadelta; for noam its factor, 10",
+        "peak learning rate: 0.001 if not given, 1 for adadelta and sgd; for noam its factor, 10",
         aliases=("transformer_lr",),
         minimum=0,
     )
@@ -44,7 +52,9 @@ class OptimizerSettings:
         minimum=0,
     )
     weight_decay: float = setting(0.0, "weight decay", minimum=0)
-    grad_clip: float = setting(5.0, "largest norm of an update's gradient; 0 for any", minimum=0)
+    grad_clip: float = setting(
+        5.0, "largest norm of an update's gradient; 0 for any", aliases=("gradclip",), minimum=0
+    )
     criterion: str = setting(
         "acc", "what makes a model best; loss when there is no decoder", choices=("acc", "loss")
     )
@@ -63,14 +73,11 @@ class OptimizerSettings:
             raise UserError("--opt noam has a schedule of its own. Pass --schedule constant.")
         if self.schedule == "inverse-sqrt" and not self.warmup_steps:
             raise UserError("--schedule inverse-sqrt needs --warmup-steps.")
-        if unknown := set(self.frozen_parts) - {"enc", "dec", "att", "ctc"}:
-            raise UserError(f"--freeze-mods takes enc, dec, att and ctc, not {min(unknown)}.")
+        parts_of("--freeze-mods", self.freeze_mods)
 
     @property
     def frozen_parts(self) -> list[str]:
-        """ESPnet's configs write them as prefixes, such as `enc.` or `enc.enc.`."""
-        parts = (part.strip().rstrip(".") for part in self.freeze_mods.split(","))
-        return [part.replace("enc.enc", "enc") for part in parts if part]
+        return parts_of("--freeze-mods", self.freeze_mods)
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,9 @@ class RunSettings:
     These may differ when a run is continued.
     """
 
-    epochs: int = setting(30, "passes over the training set", minimum=1)
+    epochs: int = setting(
+        30, "passes over the training set; 0 only validates", aliases=("epoch",), minimum=0
+    )
     patience: int = setting(0, "stop after this many epochs with no gain; 0 never does", minimum=0)
     early_stop_criterion: str | None = setting(
         None,
@@ -106,63 +115,81 @@ class RunSettings:
 
 
 @dataclass(frozen=True)
-class TrainingSetup:
-    model: ModelSettings
+class TrainingSetup(Generic[Architecture]):
+    model: Architecture
     batch: BatchSettings
     augment: AugmentSettings
     optimizer: OptimizerSettings
     run: RunSettings
+    sources: tuple[Source, ...] = ()
 
     def identity(self) -> dict[str, Any]:
         """The settings that change the model or its data."""
         groups = (self.model, self.batch, self.augment, self.optimizer)
-        return {name: value for group in groups for name, value in asdict(group).items()}
+        values = {name: value for group in groups for name, value in asdict(group).items()}
+        values |= dict.fromkeys(("init", "enc_init", "dec_init"))
+        return values | {s.option: f"{s.model.digest} {','.join(s.parts)}" for s in self.sources}
 
     @property
     def final_model(self) -> str:
         """The file in the output folder that is meant for decoding."""
         return "model.avg" if self.optimizer.n_average > 1 else "model.best"
 
-    @classmethod
-    def from_flags(cls, arguments: argparse.Namespace) -> "TrainingSetup":
-        values = vars(arguments)
-        if arguments.preprocess_conf:
-            values = values | read_preprocess_conf(Path(arguments.preprocess_conf))
-        note_unused_flags(values, TRAINING_FLAGS)
-        return cls(
-            settings_from(ModelSettings, values),
-            settings_from(BatchSettings, values),
-            settings_from(AugmentSettings, values),
-            settings_from(OptimizerSettings, values),
-            settings_from(RunSettings, values),
-        )
+
+def setup_from(model: Architecture, values: Mapping[str, Any]) -> TrainingSetup[Architecture]:
+    return TrainingSetup(
+        model,
+        settings_from(BatchSettings, values),
+        settings_from(AugmentSettings, values),
+        settings_from(OptimizerSettings, values),
+        settings_from(RunSettings, values),
+    )
 
 
-def training_parser() -> Parser:
-    parser = Parser("asrtk train", "Train a hybrid CTC/attention model, or continue its training.")
+def recognizer_setup(arguments: argparse.Namespace) -> TrainingSetup[ModelSettings]:
+    values = vars(arguments)
+    if arguments.preprocess_conf:
+        values = values | read_preprocess_conf(Path(arguments.preprocess_conf))
+    note_unused_flags(values, TRAINING_FLAGS)
+    model = settings_from(ModelSettings, values)
+    sources = read_sources(settings_from(StartSettings, values))
+    if arguments.init:
+        model = inherit_architecture(sources[0].model, model)
+    return replace(setup_from(model, values), sources=sources)
+
+
+def trainer_parser(prog: str, description: str) -> Parser:
+    """With the flags that every kind of training has."""
+    parser = Parser(prog, description)
     parser.add_config()
-    parser.add_argument("--train-json", type=Path, metavar="JSON", help="the training manifest")
-    parser.add_argument("--valid-json", type=Path, metavar="JSON", help="the validation manifest")
     parser.add_argument("--dict", type=Path, metavar="FILE", help="the dictionary")
     parser.add_argument("--outdir", type=Path, metavar="DIR", help="for models, snapshots and logs")
     parser.add_argument(
         "--resume", nargs="?", metavar="SNAPSHOT", help="continue from this one, not the newest"
     )
+    parser.add_argument("--check-only", action="store_true", help="check the inputs, then stop")
+    return parser
+
+
+def training_parser() -> Parser:
+    parser = trainer_parser("asrtk train", "Train a recognizer, or continue its training.")
+    parser.add_argument("--train-json", type=Path, metavar="JSON", help="the training manifest")
+    parser.add_argument("--valid-json", type=Path, metavar="JSON", help="the validation manifest")
     parser.add_argument(
         "--preprocess-conf",
         nargs="?",
         metavar="YAML",
         help="ESPnet's SpecAugment file, in place of the SpecAugment flags",
     )
-    parser.add_argument("--check-only", action="store_true", help="check the inputs, then stop")
     # Configs name the RNN model this way; any other module is a model that doesn't exist here.
     rnn_module = "espnet.nets.pytorch_backend.e2e_asr:E2E"
     parser.add_argument("--model-module", choices=[rnn_module], help=argparse.SUPPRESS)
     for kind in (ModelSettings, BatchSettings, AugmentSettings, OptimizerSettings, RunSettings):
         parser.add_settings(kind)
+    parser.add_settings(StartSettings)
     accept_espnet_flags(parser, TRAINING_FLAGS)
     return parser
 
 
-def parse_training(argv: Sequence[str]) -> TrainingSetup:
-    return TrainingSetup.from_flags(training_parser().parse(argv))
+def parse_training(argv: Sequence[str]) -> TrainingSetup[ModelSettings]:
+    return recognizer_setup(training_parser().parse(argv))

@@ -8,6 +8,7 @@ from typing import Any
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.models import storage
+from asr_toolkit.models.header import DamagedFileError
 from asr_toolkit.training.folder import Identity, require_same_run
 from asr_toolkit.training.tally import Sums
 
@@ -72,7 +73,7 @@ class Snapshots:
         for path in self._newest_first():
             try:
                 self.load(path)
-            except storage.DamagedFileError:
+            except DamagedFileError:
                 damaged.append(path)
                 continue
             for later in damaged:

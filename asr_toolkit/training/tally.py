@@ -1,5 +1,6 @@
 """Reported figures as sums and counts, which add up over batches and workers."""
 
+import math
 from collections.abc import Sequence
 
 import kaldialign
@@ -8,15 +9,16 @@ import torch
 from asr_toolkit.batching.examples import Example
 from asr_toolkit.models.batch import Losses
 from asr_toolkit.models.ctc import collapse
-from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.text.tokenizer import Tokenizer
+from asr_toolkit.training.models import Model
 from asr_toolkit.training.workers import Workers
 
 Sums = dict[str, list[float]]  # for each figure, [sum, count]
+_LARGEST_EXPONENT = 700.0  # of a float
 
 
-def figure_names(model: HybridModel) -> list[str]:
-    return [*model.figure_names, *(["cer_ctc"] if model.ctc else [])]
+def figure_names(model: Model) -> list[str]:
+    return [*model.figure_names, *["cer_ctc"] * ("loss_ctc" in model.figure_names)]
 
 
 def add_sums(first: Sums, second: Sums) -> Sums:
@@ -28,13 +30,16 @@ def add_sums(first: Sums, second: Sums) -> Sums:
 
 
 def means(sums: Sums, prefix: str) -> dict[str, float]:
-    return {prefix + name: total / count for name, (total, count) in sums.items() if count}
+    figures = {name: total / count for name, (total, count) in sums.items() if count}
+    if "perplexity" in figures:  # it is summed as its logarithm
+        figures["perplexity"] = math.exp(min(figures["perplexity"], _LARGEST_EXPONENT))
+    return {prefix + name: value for name, value in figures.items()}
 
 
 class Tally:
     """One worker's figures, until `exchange` makes them everyone's."""
 
-    def __init__(self, model: HybridModel, tokenizer: Tokenizer) -> None:
+    def __init__(self, model: Model, tokenizer: Tokenizer) -> None:
         self._tokenizer, self._device = tokenizer, model.device
         self._sums: Sums = {name: [0.0, 0.0] for name in figure_names(model)}
 

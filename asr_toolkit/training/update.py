@@ -16,9 +16,9 @@ import torch
 from asr_toolkit.batching.examples import Example, collate
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.models.batch import Losses
-from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.models.runtime import is_out_of_memory, mixed_precision
 from asr_toolkit.text.tokenizer import Tokenizer
+from asr_toolkit.training.models import Model
 from asr_toolkit.training.optimizers import learning_parameters, make_optimizer
 from asr_toolkit.training.settings import OptimizerSettings
 from asr_toolkit.training.tally import Tally
@@ -33,17 +33,13 @@ Result = TypeVar("Result")
 class Updater:
     def __init__(
         self,
-        model: HybridModel,
+        model: Model,
         tokenizer: Tokenizer,
         settings: OptimizerSettings,
         workers: Workers,
     ) -> None:
-        self.model, self.tokenizer, self.settings, self.workers = (
-            model,
-            tokenizer,
-            settings,
-            workers,
-        )
+        self.model, self.tokenizer = model, tokenizer
+        self.settings, self.workers = settings, workers
         parameters = learning_parameters(model, settings.frozen_parts)
         self.optimizer = make_optimizer(parameters, settings)
         # For bfloat16 too, since autocast may run cuDNN's LSTMs in float16 whichever is asked for.

@@ -4,18 +4,13 @@ import logging
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-import numpy as np
-import torch
-
-from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.files import remove_partial_files, write_text
-from asr_toolkit.models.hybrid import HybridModel
-from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.models.runtime import tune_process
 from asr_toolkit.training.doctor import check_device
 from asr_toolkit.training.folder import write_record
 from asr_toolkit.training.job import Job
 from asr_toolkit.training.loop import Trainer
+from asr_toolkit.training.models import first_model
 from asr_toolkit.training.placement import Placement
 from asr_toolkit.training.selection import EpochModels
 from asr_toolkit.training.signals import StopRequest
@@ -27,6 +22,8 @@ from asr_toolkit.training.workers import Workers
 
 logger = logging.getLogger(__name__)
 
+_PERPLEXITY = "validation/main/perplexity"
+
 
 def train(job: Job, placement: Placement, stop: StopRequest) -> int:
     """Returns the exit status. The leader holds the folder's lock."""
@@ -36,10 +33,10 @@ def train(job: Job, placement: Placement, stop: StopRequest) -> int:
         watchdog = stack.enter_context(Watchdog(placement, outdir, setup.run.worker_timeout))
         workers = Workers(placement, setup.run, watchdog)
         check_device(workers.device, setup.optimizer.train_dtype)
-        model_file = _new_model(job, workers.device)
+        model_file, loaded = first_model(job, workers.device)
         updater = Updater(model_file.model, data.tokenizer, setup.optimizer, workers)
         snapshots = Snapshots(outdir, job.identity, job.updates_per_epoch)
-        models = EpochModels(outdir, setup)
+        models = EpochModels(outdir, setup, type(model_file))
 
         progress, reporter = Progress(setup.run.epochs), None
         source = workers.leaders(snapshots.choose(job.resume) if workers.is_leader else None)
@@ -52,6 +49,8 @@ def train(job: Job, placement: Placement, stop: StopRequest) -> int:
             # Here, so that the other workers don't pay for importing the plotting libraries.
             from asr_toolkit.training.reporter import Reporter
 
+            for line in () if source else loaded:
+                logger.info(line)
             _announce(job, updater, source, progress)
             _prepare_folder(job, models, source)
             if progress.epoch and not models.path(progress.epoch).exists():
@@ -68,25 +67,11 @@ def train(job: Job, placement: Placement, stop: StopRequest) -> int:
                 models.write_average(progress.log)
             write_record(outdir, setup, job.identity, finished=True)
             logger.info(f"Finished. The model to decode with is {outdir / setup.final_model}.")
+            if values := [entry[_PERPLEXITY] for entry in progress.log if _PERPLEXITY in entry]:
+                logger.info(f"The validation perplexity of model.best is {min(values):.2f}.")
         workers.leaders(None)  # under srun -K, the first to exit would end a leader still saving
         workers.close()
     return 0 if finished else stop.exit_status
-
-
-def _new_model(job: Job, device: torch.device) -> ModelFile:
-    data, setup = job.data, job.setup
-    index, outputs = data.train.index, len(data.tokenizer.tokens)
-    torch.manual_seed(setup.optimizer.seed)
-    model = HybridModel(index.bins, outputs, setup.model)
-    model.normalizer.mean.copy_(torch.from_numpy(data.mean))
-    model.normalizer.std.copy_(torch.from_numpy(data.std))
-    if setup.model.lsm_type == "unigram":
-        counts = np.pad(index.token_counts, (0, outputs - len(index.token_counts))).clip(min=1)
-        counts[0], counts[-1] = 0, len(index)  # never a blank; one end an utterance
-        model.smoothing_target.copy_(torch.from_numpy(counts / counts.sum()))
-    model.to(device, torch.float64 if setup.optimizer.train_dtype == "float64" else torch.float32)
-    features = FeatureSettings(**data.features) if data.features else None
-    return ModelFile(model, data.tokenizer, features)
 
 
 def _prepare_folder(job: Job, models: EpochModels, source: Path | None) -> None:

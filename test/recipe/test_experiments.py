@@ -25,7 +25,14 @@ def epochs_trained(recipe):
 def test_a_run_writes_and_shows_its_results(original_finished):
     recipe = original_finished
     decode = recipe.one("exp/train_blstmp_char_*/decode_test*")
-    for name in ("ref.trn", "hyp.trn", "result.txt", "../train.log", "../model.asr"):
+    for name in (
+        "ref.trn",
+        "hyp.trn",
+        "result.txt",
+        "../train.log",
+        "../model.asr",
+        "../report.html",
+    ):
         assert (decode / name).stat().st_size
     score = json.loads((decode / "score.json").read_text())
     assert (score["utterances"], score["words"]) == (2, 4)

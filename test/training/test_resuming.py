@@ -1,13 +1,10 @@
 import os
 import resource
 import shutil
-import signal
 
 import pytest
 import torch
-from training_runs import AUGMENT, Dump, contents, distance, log_of, utterances
-
-from asr_toolkit.training.update import Updater
+from training_runs import AUGMENT, Dump, contents, distance, log_of, signal_at, utterances
 
 FLAGS = [*AUGMENT, "--dropout-rate=0.2", "--epochs=3", "--report-interval-iters=3", "--lr=0.01"]
 
@@ -22,19 +19,6 @@ def finished(tmp_path_factory):
 
 def snapshots(outdir):
     return sorted(path.name for path in outdir.glob("snapshot.*"))
-
-
-def signal_at(monkeypatch, method, call):
-    """Send this process TERM at that call of an `Updater` method."""
-    original, calls = getattr(Updater, method), []
-
-    def wrapped(*arguments):
-        calls.append(None)
-        if len(calls) == call:
-            os.kill(os.getpid(), signal.SIGTERM)
-        return original(*arguments)
-
-    monkeypatch.setattr(Updater, method, wrapped)
 
 
 @pytest.mark.parametrize("update", [1, 4, 6])  # an epoch has four

@@ -1,0 +1,125 @@
+"""The steps of stage 5. They are only asked for once training has ended."""
+
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from asr_toolkit.options import read_yaml
+from asr_toolkit.recipe.data import Data
+from asr_toolkit.recipe.fingerprints import UNKNOWN, digest, file_digest
+from asr_toolkit.recipe.flags import Flags, as_words, changed
+from asr_toolkit.recipe.plan import Plan, as_record, frozen, named
+from asr_toolkit.recipe.results import DECODE_NOTE, SCORE, DecodeNote
+from asr_toolkit.recipe.runners import Runners, job_count
+from asr_toolkit.recipe.steps import Parts, Step
+
+_LEAST_FOR_DECODING = 50  # fewer utterances are done sooner than another job starts
+_TUNED = "tuned.yaml"
+
+
+class DecodePlan:
+    def __init__(
+        self, flags: Flags, runners: Runners, data: Data, plan: Plan, command: str
+    ) -> None:
+        self._flags, self._recipe, self._runners = flags, flags.recipe, runners
+        self._data, self._plan, self._command = data, plan, command
+
+    def model(self) -> Path:
+        file = self._recipe.recog_model or self._flags.training.final_model
+        return self._plan.experiment() / "results" / file
+
+    def language_model(self) -> Step | None:
+        """Stage 3's, unless the search is given another or has no use for one."""
+        files, search = self._flags.decoding.files, self._flags.decoding.search
+        is_unused = files.rnnlm or files.word_rnnlm or not search.lm_weight
+        return None if is_unused else self._plan.language_model()
+
+    def tuning(self) -> Step:
+        manifest, model = self._plan.manifest(self._recipe.train_dev), self.model()
+        made_from = digest(self._search(tuned=False), model.name, self._recipe.train_dev)
+        folder = self._plan.experiment() / named("tune", made_from)
+        options, files = frozen(self._flags.to_decode, folder / "conf")
+        variables = {"model": model, "manifest": manifest.target, "log": folder / "tune.log"}
+        return Step(
+            5,
+            folder,
+            digest(made_from, self._contents, manifest.target.name),
+            variables | {"out": folder / _TUNED, "options": options + as_words(self._files)},
+            outputs=(_TUNED,),
+            needs=[*manifest.needs, manifest],
+            files=files,
+        )
+
+    def decoding(self, name: str) -> Step:
+        manifest, model, search = self._plan.manifest(name), self.model(), self._search()
+        settings = self._flags.decoding.search
+        method = settings.search + ("" if settings.search == "greedy" else str(settings.beam_size))
+        label = named(f"decode_{name}_{method}", digest(search, model.name))
+        folder = self._plan.experiment() / label
+        options, files = frozen(self._flags.to_decode, folder / "conf")
+        options += as_words(self._files | self._tuned())
+        note = DecodeNote(
+            name, manifest.target.name, model.name, self._weights, search, self._command
+        )
+        files[folder / DECODE_NOTE] = as_record(note)
+        references = self._plan.references(name)
+        files |= {folder / "conf" / file: text for file, text in references.items()}
+        count = job_count(
+            self._runners.decode_cmd,
+            self._recipe.nj,
+            self._data.print(name).utterances,
+            _LEAST_FOR_DECODING,
+        )
+        return Step(
+            5,
+            folder,
+            digest(search, self._contents, note.manifest),
+            {"out": folder, "model": model, "manifest": manifest.target, "options": options},
+            outputs=("ref.trn", "hyp.trn", "result.txt", SCORE),
+            needs=[*manifest.needs, manifest],
+            parts=Parts(count, "log/decode.{}.log", ("data.{}.json",)),
+            files=files,
+        )
+
+    def packing(self) -> Step:
+        out, search = self._plan.experiment() / "model.asr", self._search()
+        variables = {"model": self.model(), "out": out, "log": out.with_name("pack.log")}
+        key = digest(search, self._contents)
+        return Step(5, out, key, variables | {"options": as_words(search)})
+
+    def report(self) -> Step:
+        experiment = self._plan.experiment()
+        decodes = [self.decoding(name) for name in self._recipe.recog_sets]
+        key = digest(*(step.key for step in decodes))
+        variables = {"experiment": experiment, "decodes": [step.target for step in decodes]}
+        return Step(5, experiment / "report.html", key, variables)
+
+    def _search(self, tuned: bool = True) -> dict[str, Any]:
+        """What differs from the defaults, so that a setting added later renames nothing."""
+        files = {name: str(path) for name, path in self._files.items()}
+        return changed(self._flags.decoding.search) | files | (self._tuned() if tuned else {})
+
+    def _tuned(self) -> dict[str, float]:
+        """Nothing in a dry run that would have to tune first."""
+        if not (self._recipe.tune and (step := self.tuning()).is_done()):
+            return {}
+        values = read_yaml(step.target / _TUNED) or {}
+        return {name.replace("-", "_"): float(value) for name, value in values.items()}
+
+    @cached_property
+    def _files(self) -> dict[str, Path]:
+        """The language models and phrases, by their settings."""
+        files = {name: path for name, path in asdict(self._flags.decoding.files).items() if path}
+        if self._flags.lm and (step := self.language_model()):
+            name = "word_rnnlm" if "vocabsize" in self._flags.lm.options else "rnnlm"
+            files[name] = step.target / step.outputs[0]
+        return files
+
+    @cached_property
+    def _weights(self) -> str:
+        return file_digest(self.model()) or UNKNOWN
+
+    @cached_property
+    def _contents(self) -> str:
+        return digest(self._weights, *map(file_digest, self._files.values()))

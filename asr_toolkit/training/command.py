@@ -1,0 +1,47 @@
+"""What a training command does: check the job, then start the workers or be one."""
+
+import argparse
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+
+from asr_toolkit.options import Parser
+from asr_toolkit.training.folder import exclusive, is_finished
+from asr_toolkit.training.job import Job
+from asr_toolkit.training.launcher import end_with_launcher, run_workers
+from asr_toolkit.training.placement import find_placement, started_by_launcher
+from asr_toolkit.training.signals import StopRequest
+
+logger = logging.getLogger(__name__)
+
+
+def run_training(
+    parser: Parser, make_job: Callable[[argparse.Namespace], Job], argv: Sequence[str]
+) -> int:
+    arguments = parser.parse(argv)
+    if arguments.check_only:
+        job = make_job(arguments)
+        is_finished(job.outdir, job.setup, job.identity)
+        return 0
+
+    stop = StopRequest()
+    if started_by_launcher():
+        end_with_launcher()
+        for module in ("espnet_flags", "training.sources"):  # the launcher gave their notes
+            logging.getLogger(f"asr_toolkit.{module}").disabled = True
+    job = make_job(arguments)
+    placement = find_placement(job.setup.run, job.outdir)
+    finished = is_finished(job.outdir, job.setup, job.identity)
+    if finished and not job.resume and not started_by_launcher():
+        logger.info(f"Training in {job.outdir} is already finished. More --epochs continue it.")
+        return 0
+    if placement.to_start:
+        command = [job.command, *argv]
+        del job  # only the workers need the index
+        return run_workers(command, placement, stop)
+
+    job.outdir.mkdir(parents=True, exist_ok=True)
+    with exclusive(job.outdir) if placement.is_leader else nullcontext():
+        from asr_toolkit.training.worker import train  # torch loads only once all is checked
+
+        return train(job, placement, stop)

@@ -1,0 +1,73 @@
+"""Loading parts of a trained recognizer into a new one, whose dictionary may differ."""
+
+import torch
+from torch import Tensor
+
+from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.models.hybrid import HybridModel
+from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.options import flag
+from asr_toolkit.training.sources import Source
+
+# The start of the names of each part's weights. Attention is also a part of the decoder.
+PREFIXES = {
+    "enc": ("encoder.", "normalizer."),
+    "dec": ("decoder.", "transducer."),
+    "att": ("decoder.attention.",),
+    "ctc": ("ctc.",),
+}
+# Settings that change what a part computes, and yet no weight's name or shape.
+_UNSEEN = {"enc": ("feature_norm", "residual", "layer_strides", "eheads")}
+
+
+@torch.no_grad()
+def load_parts(target: ModelFile, source: Source) -> str:
+    """Returns a sentence that says what was loaded."""
+    trained = ModelFile.load(source.model.path)
+    ours, theirs = target.model.state_dict(), trained.model.state_dict()
+    prefixes = tuple(prefix for part in source.parts for prefix in PREFIXES[part])
+    names = [name for name in ours if name.startswith(prefixes)]
+    by_token = _rows_by_token(target.model).intersection(names)
+    misfits = [
+        name
+        for name in sorted({*names, *(name for name in theirs if name.startswith(prefixes))})
+        if name not in ours
+        or name not in theirs
+        or ours[name].shape[name in by_token :] != theirs[name].shape[name in by_token :]
+    ] + [
+        name
+        for part in source.parts
+        for name in _UNSEEN.get(part, ())
+        if getattr(target.model.settings, name) != getattr(trained.model.settings, name)
+    ]
+    if misfits or not names:
+        raise UserError(
+            f"{flag(source.option)} {source.model.path} doesn't fit this model: "
+            + (f"they differ in {some_of(misfits, 3)}" if names else "it has no such part")
+            + ". Give that model's settings for these parts, or use --init, which takes them."
+        )
+
+    old_ids = {token: number for number, token in enumerate(trained.tokenizer.tokens)}
+    rows = torch.tensor([old_ids.get(token, -1) for token in target.tokenizer.tokens], device="cpu")
+    for name in names:
+        ours[name].copy_(_mapped(theirs[name], rows) if name in by_token else theirs[name])
+    parts = [part for part in source.parts if any(n.startswith(PREFIXES[part]) for n in names)]
+    count = sum(p.numel() for name, p in target.model.named_parameters() if name in names)
+    report = f"Loaded {', '.join(parts)} from {source.model.path}: {count:,} weights."
+    if by_token:
+        new = [token for token in target.tokenizer.tokens if token not in old_ids]
+        report += f" {len(rows) - len(new)} outputs keep their rows"
+        report += f", and {len(new)} are new: {some_of(new)}." if new else "."
+    return report
+
+
+def _rows_by_token(model: HybridModel) -> set[str]:
+    """The weights that have a row for each token: those that grow with the dictionary."""
+    with torch.device("meta"):
+        grown = HybridModel(model.bins, model.outputs + 1, model.settings).state_dict()
+    return {name for name, ours in model.state_dict().items() if ours.shape != grown[name].shape}
+
+
+def _mapped(weights: Tensor, rows: Tensor) -> Tensor:
+    """A new token (row -1) starts as the mean of the old ones, so it never outscores the best."""
+    return torch.cat([weights, weights.mean(0, keepdim=True)])[rows]

@@ -1,0 +1,45 @@
+"""The kinds of model that the trainer takes, and how a run's first one is made."""
+
+import numpy as np
+import torch
+
+from asr_toolkit.features.settings import FeatureSettings
+from asr_toolkit.models.hybrid import HybridModel
+from asr_toolkit.models.lm import RnnLm
+from asr_toolkit.models.lm_file import LmFile
+from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.models.settings import LmSettings
+from asr_toolkit.training.fine_tuning import load_parts
+from asr_toolkit.training.job import Job
+
+Model = HybridModel | RnnLm
+SavedModel = ModelFile | LmFile
+
+
+def first_model(job: Job, device: torch.device) -> tuple[SavedModel, list[str]]:
+    """The model before any update, and a line on each trained model that went into it."""
+    setup, tokenizer = job.setup, job.data.tokenizer
+    torch.manual_seed(setup.optimizer.seed)
+    saved: SavedModel
+    if isinstance(setup.model, LmSettings):
+        saved, loaded = LmFile(RnnLm(len(tokenizer.tokens), setup.model), tokenizer), []
+    else:
+        saved = _recognizer(job)
+        loaded = [load_parts(saved, source) for source in setup.sources]
+    is_double = setup.optimizer.train_dtype == "float64"
+    saved.model.to(device, torch.float64 if is_double else torch.float32)
+    return saved, loaded
+
+
+def _recognizer(job: Job) -> ModelFile:
+    data, settings = job.data, job.setup.model
+    index, outputs = data.train.index, len(data.tokenizer.tokens)
+    model = HybridModel(index.bins, outputs, settings)
+    model.normalizer.mean.copy_(torch.from_numpy(data.mean))
+    model.normalizer.std.copy_(torch.from_numpy(data.std))
+    if settings.lsm_type == "unigram":
+        counts = np.pad(index.token_counts, (0, outputs - len(index.token_counts))).clip(min=1)
+        counts[0], counts[-1] = 0, len(index)  # never a blank; one end an utterance
+        model.smoothing_target.copy_(torch.from_numpy(counts / counts.sum()))
+    features = FeatureSettings(**data.features) if data.features else None
+    return ModelFile(model, data.tokenizer, features)

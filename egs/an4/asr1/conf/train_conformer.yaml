@@ -1,0 +1,34 @@
+# A small Conformer under the hybrid CTC/attention heads.
+feature-norm: utterance
+etype: conformer
+conv-channels: 16
+elayers: 4
+eprojs: 96
+eunits: 256
+eheads: 4
+cnn-module-kernel: 15
+dropout-rate: 0.1
+
+adim: 128
+aconv-chans: 10
+aconv-filts: 25
+dunits: 160
+dropout-rate-decoder: 0.2
+
+mtlalpha: 0.5
+lsm-weight: 0.1
+
+freq-masks: 2
+freq-mask-width: 7
+time-masks: 2
+time-mask-width: 20
+time-mask-ratio: 0.1
+
+batch-size: 8
+opt: adamw
+lr: 0.002
+weight-decay: 0.05
+schedule: cosine
+warmup-steps: 600
+epochs: 20
+n-average: 5

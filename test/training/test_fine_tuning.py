@@ -1,0 +1,119 @@
+import json
+import pickle
+import zipfile
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+from training_runs import Dump, distance, log_of, saved, utterances
+
+from asr_toolkit.errors import UserError
+from asr_toolkit.models.header import ModelHeader
+from asr_toolkit.text.settings import UnitSettings
+from asr_toolkit.text.units import build_tokenizer
+
+SHAPE = ["--etype=vggblstm", "--layer-norm", "--eunits=9"]
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("source")
+    dump = Dump.make(folder / "dump", utterances([*range(30, 60)] * 8))
+    assert dump.train_here(folder / "out", *SHAPE, "--lr=0.01", "--epochs=3") == 0
+    return folder / "out"
+
+
+def loss(outdir):
+    return log_of(outdir)[-1]["validation/main/loss"]
+
+
+def test_zero_steps_reproduce_the_source_and_more_continue(source, dump, out, caplog):
+    caplog.set_level("INFO")
+    flags = [f"--init={source}/model.last", "--mtlalpha=1"]  # and another encoder than the source's
+    assert dump.train_here(out, *flags, "--epochs=0") == 0
+    assert distance(out, source) == 0
+    assert loss(out) == loss(source)
+    assert "Loaded enc, dec, att, ctc from" in caplog.text
+    assert "--etype vggblstm (not vggblstmp)" in caplog.text
+    assert dump.train_here(out, *flags) == 0
+    assert distance(out, source) > 0
+
+
+def test_on_new_data_it_beats_training_from_nothing(source, tmp_path):
+    dump = Dump.make(tmp_path / "dump", utterances(range(30, 50), seed=7), utterances([40] * 9, 8))
+    assert dump.train_here(tmp_path / "tuned", f"--init={source}/model.last") == 0
+    assert dump.train_here(tmp_path / "new", *SHAPE) == 0
+    assert loss(tmp_path / "tuned") < loss(tmp_path / "new") / 2
+
+
+def test_known_tokens_keep_their_rows_when_the_dictionary_changes(source, dump, out, caplog):
+    caplog.set_level("INFO")
+    (dump.folder / "units.txt").write_text("<unk> 1\nc 2\nz 3\na 4\nb 5\n<space> 6\n")
+    for name in ("train.json", "valid.json"):
+        manifest = json.loads((dump.folder / name).read_text())
+        for utterance in manifest["utts"].values():
+            utterance["output"][0]["shape"][1] = 8
+        (dump.folder / name).write_text(json.dumps(manifest))
+    assert dump.train_here(out, f"--init={source}/model.last", "--epochs=0") == 0
+    assert "7 outputs keep their rows, and 1 are new: z." in caplog.text
+    old, new = saved(source).model, saved(out).model
+    for name in ("ctc.output.bias", "decoder.output.weight", "decoder.embedding.weight"):
+        kept = new.get_parameter(name)[[0, 1, 6, 4, 5, 2, 7]]
+        assert kept.equal(old.get_parameter(name))
+
+
+@pytest.mark.parametrize(
+    ("flags", "loaded"),
+    [
+        ("--enc-init={} --mtlalpha=0.2", {"encoder"}),
+        ("--dec-init={}", {"decoder"}),
+        ("--enc-init={} --enc-init-mods=enc.enc.,ctc.", {"encoder", "ctc"}),
+        ("--dec-init={} --dec-init-mods=ctc", {"ctc"}),
+    ],
+)
+def test_only_the_named_parts_are_loaded(source, dump, out, flags, loaded):
+    flags = flags.format(source / "model.last").split()
+    assert dump.train_here(out, *SHAPE, *flags, "--epochs=0") == 0
+    old, new = saved(source).model, saved(out).model
+    equal = {n.split(".")[0] for n, p in new.named_parameters() if p.equal(old.get_parameter(n))}
+    assert equal == loaded
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [("--eunits=8", "encoder.layers.0"), ("--residual", "in residual")]
+)
+def test_a_part_that_does_not_fit_is_refused(source, dump, out, capsys, change, message):
+    assert dump.train_here(out, *SHAPE, change, f"--enc-init={source}/model.last") == 1
+    assert message in capsys.readouterr().err
+
+
+def test_a_run_does_not_continue_from_another_source(source, dump, out, capsys):
+    assert dump.train_here(out, f"--init={source}/model.last", "--epochs=0") == 0
+    assert dump.train_here(out, f"--init={source}/model.ep.2") == 1
+    assert "differs in --init" in capsys.readouterr().err
+
+
+def test_a_header_is_read_without_running_anything(source, tmp_path):
+    model, header = saved(source), ModelHeader.read(source / "model.last")
+    assert asdict(header.architecture) == asdict(model.model.settings)
+    assert header.tokenizer.tokens == model.tokenizer.tokens
+
+    class Marker:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    with zipfile.ZipFile(tmp_path / "model", "w") as archive:
+        archive.writestr("archive/data.pkl", pickle.dumps(Marker()))
+    with pytest.raises(UserError, match="not an asr_toolkit model"):
+        ModelHeader.read(tmp_path / "model")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("unit", ["char", "word", "bpe", "unigram"])
+def test_extended_units_keep_their_ids_and_spell_the_new_text(unit):
+    old = build_tokenizer(["the cat sat", "a hat"], UnitSettings(unit, 9))
+    text = "the çô [noise] cat 猫犬"
+    new = old.extended([text])
+    assert new.encode("a cat") == old.encode("a cat")
+    assert new.decode(new.encode(text)) == text
+    assert new.unknown_id not in new.encode(text)
