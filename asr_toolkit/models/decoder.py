@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from asr_toolkit.models.attention import LocationAttention, Memory
+from asr_toolkit.models.attention import AttentionState, Memory, make_attention
 from asr_toolkit.models.settings import ModelSettings
 
 
@@ -13,12 +13,17 @@ from asr_toolkit.models.settings import ModelSettings
 class DecoderState:
     """Every tensor is (batch, beam, ...)."""
 
-    weights: Tensor  # the last step's attention
+    attention: AttentionState
     layers: list[tuple[Tensor, ...]]  # each layer's output, and an LSTM's cell
+
+    @property
+    def weights(self) -> Tensor:
+        """The last step's attention, (batch, beam, frames). Of several heads, their mean."""
+        return self.attention[0]
 
     def select(self, *index: Tensor) -> "DecoderState":
         layers = [tuple(part[index] for part in layer) for layer in self.layers]
-        return DecoderState(self.weights[index], layers)
+        return DecoderState(tuple(part[index] for part in self.attention), layers)
 
 
 class Decoder(nn.Module):
@@ -29,7 +34,7 @@ class Decoder(nn.Module):
         units, context = settings.dunits, settings.eprojs
         cell = nn.LSTMCell if settings.dtype == "lstm" else nn.GRUCell
         self.embedding = nn.Embedding(outputs, units)
-        self.attention = LocationAttention(settings)
+        self.attention = make_attention(settings)
         self.cells = nn.ModuleList(
             cell(units + context if layer == 0 else units, units)
             for layer in range(settings.dlayers)
@@ -41,7 +46,7 @@ class Decoder(nn.Module):
         memory = self.attention.remember(encoded, lengths)
         zeros = encoded.new_zeros(encoded.size(0), beam, self.settings.dunits)
         layer = (zeros, zeros) if self.settings.dtype == "lstm" else (zeros,)
-        return memory, DecoderState(memory.uniform_weights(beam), [layer] * len(self.cells))
+        return memory, DecoderState(self.attention.start(memory, beam), [layer] * len(self.cells))
 
     def embed(self, tokens: Tensor) -> Tensor:
         return self.dropout(self.embedding(tokens))
@@ -50,7 +55,8 @@ class Decoder(nn.Module):
         self, memory: Memory, state: DecoderState, embedded: Tensor
     ) -> tuple[Tensor, DecoderState]:
         """Read a token's embedding, (batch, beam, dunits). Gives the output layer's input."""
-        context, weights = self.attention(memory, self.dropout(state.layers[0][0]), state.weights)
+        query = self.dropout(state.layers[0][0])
+        context, attended = self.attention(memory, query, state.attention)
         signal = torch.cat([embedded, context], dim=2)
         layers = []
         for cell, layer in zip(self.cells, state.layers, strict=True):
@@ -63,7 +69,7 @@ class Decoder(nn.Module):
             signal = self.dropout(layers[-1][0])
         if self.settings.context_residual:
             signal = torch.cat([signal, context], dim=2)
-        return signal, DecoderState(weights, layers)
+        return signal, DecoderState(attended, layers)
 
     def forward(
         self, encoded: Tensor, lengths: Tensor, labels: Tensor, use_own_guess: Tensor | None = None

@@ -26,5 +26,5 @@ def _lecun_normal(model: nn.Module) -> None:
                 parameter.zero_()
             else:
                 parameter.normal_(0, parameter[0].numel() ** -0.5)
-        if isinstance(module, nn.LSTMCell):
+        if isinstance(module, nn.LSTMCell) and module.bias:
             module.bias_ih.chunk(4)[1].fill_(1)
