@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from asr_toolkit.inference.settings import DecodingSetup, decoding_parser
+from asr_toolkit.inference.settings import decoding_parser
 
 
 def main(argv: Sequence[str]) -> None:
-    parser = decoding_parser("asrtk pack", "Copy a model, with these search settings as defaults.")
+    parser = decoding_parser(
+        "asrtk pack", "Copy a model, with these search settings, language models and phrases in it."
+    )
     parser.add_argument("model", type=Path, help="a model file")
     parser.add_argument("out", type=Path, help="the model file to write")
     arguments = parser.parse(argv)
-    setup = DecodingSetup.from_flags(vars(arguments))
 
     # Here, so that --help and a wrong flag don't wait for torch.
-    from asr_toolkit.models.model_file import ModelFile
-    from asr_toolkit.search.recognize import fit_to_model
+    from asr_toolkit.inference.searcher import Searcher
 
-    model_file = ModelFile.load(arguments.model)
-    search = fit_to_model(setup.search, model_file.model)
-    replace(model_file, search=asdict(search)).save(arguments.out)
+    # A decoding config may ask for a GPU, which packing doesn't need.
+    searcher = Searcher.open(arguments.model, parser, [*argv, "--ngpu=0"])
+    replace(searcher.model_file, search=asdict(searcher.setup.search)).save(arguments.out)

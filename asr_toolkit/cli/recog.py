@@ -5,7 +5,7 @@ from pathlib import Path
 
 from asr_toolkit.cli.parts import part
 from asr_toolkit.files import write_json
-from asr_toolkit.inference.settings import DecodingSetup, decoding_parser
+from asr_toolkit.inference.settings import decoding_parser
 
 
 def main(argv: Sequence[str]) -> None:
@@ -18,17 +18,10 @@ def main(argv: Sequence[str]) -> None:
 
     # Here, so that --help and a wrong flag don't wait for torch.
     from asr_toolkit.inference.decode import decode_manifest
-    from asr_toolkit.models.model_file import ModelFile
-    from asr_toolkit.models.runtime import require_gpus, tune_process
+    from asr_toolkit.inference.searcher import Searcher
+    from asr_toolkit.models.runtime import tune_process
 
     tune_process()
-    model_file = ModelFile.load(arguments.model)
-    parser.set_defaults(**model_file.search)
-    setup = DecodingSetup.from_flags(vars(parser.parse(argv)))
-    if setup.run.ngpu:
-        require_gpus(1, "Pass --ngpu 0 to decode on the CPU.")
-        model_file.model.cuda()
-    results = decode_manifest(
-        model_file, arguments.recog_json, arguments.part, setup.search, setup.run.batchsize
-    )
+    searcher = Searcher.open(arguments.model, parser, argv)
+    results = decode_manifest(searcher, arguments.recog_json, arguments.part)
     write_json(arguments.result_label, results)

@@ -11,10 +11,8 @@ import numpy as np
 from asr_toolkit.batching.loader import Loader
 from asr_toolkit.batching.manifest import Entry, read_entries, read_header
 from asr_toolkit.errors import UserError, some_of
-from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.inference.searcher import Searcher
 from asr_toolkit.search.beam import Hypothesis
-from asr_toolkit.search.recognize import recognize
-from asr_toolkit.search.settings import SearchSettings
 from asr_toolkit.text.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
@@ -23,29 +21,13 @@ MAX_FRAMES = 30_000  # five minutes: the search's time is quadratic in an uttera
 _BATCH_FRAMES = 12_000  # padded frames a batch, which bounds memory
 
 
-def decode_manifest(
-    model_file: ModelFile, path: Path, part: tuple[int, int], settings: SearchSettings, batch: int
-) -> dict[str, Any]:
+def decode_manifest(searcher: Searcher, path: Path, part: tuple[int, int]) -> dict[str, Any]:
     """The results for part K of N. Parts take turns by length, so they are about equal work."""
-    entries = sorted(read_entries(path), key=lambda entry: -entry.frames)
-    _check(model_file, path, entries, settings)
-    entries = entries[part[0] - 1 :: part[1]]
-    loader = Loader()
-
-    def load(group: Sequence[Entry]) -> list[np.ndarray]:
-        features = [loader.read(e.id, e.filetype, e.location, (e.frames, e.bins)) for e in group]
-        for entry, values in zip(group, features, strict=True):
-            if not np.isfinite(values).all():
-                raise UserError(f"utterance {entry.id}: {entry.location} holds NaN or infinity.")
-        return features
-
+    entries = checked_entries(searcher, path)[part[0] - 1 :: part[1]]
     results, capped = {}, []
-    groups = list(_groups(entries, batch))
-    for group, features in zip(groups, loader.prefetch(load, groups), strict=True):
-        for entry, found in zip(
-            group, recognize(model_file.model, features, settings), strict=True
-        ):
-            results[entry.id] = _result(entry, found, model_file.tokenizer)
+    for group, features in feature_batches(entries, searcher.setup.run.batchsize):
+        for entry, found in zip(group, searcher.recognize(features), strict=True):
+            results[entry.id] = _result(entry, found, searcher.model_file.tokenizer)
             capped += [entry.id] * found[0].capped
     logger.info(f"Decoded {len(results)} utterances of {path}.")
     if capped:
@@ -56,9 +38,10 @@ def decode_manifest(
     return {"utts": dict(sorted(results.items()))}
 
 
-def _check(
-    model_file: ModelFile, path: Path, entries: Sequence[Entry], settings: SearchSettings
-) -> None:
+def checked_entries(searcher: Searcher, path: Path) -> list[Entry]:
+    """A manifest's utterances, longest first, if this model and search can take them all."""
+    model_file, settings = searcher.model_file, searcher.setup.search
+    entries = sorted(read_entries(path), key=lambda entry: -entry.frames)
     made_with = read_header(path).get("features")
     if made_with and model_file.features:
         expected = asdict(model_file.features)
@@ -78,6 +61,23 @@ def _check(
                 f"{path}: utterance {entry.id} has {entry.frames} frames, and a beam search takes "
                 f"at most {MAX_FRAMES}. Cut it with a segments file, or pass --search greedy."
             )
+    return entries
+
+
+def feature_batches(
+    longest_first: Sequence[Entry], most: int
+) -> Iterator[tuple[Sequence[Entry], list[np.ndarray]]]:
+    loader = Loader()
+
+    def load(group: Sequence[Entry]) -> list[np.ndarray]:
+        features = [loader.read(e.id, e.filetype, e.location, (e.frames, e.bins)) for e in group]
+        for entry, values in zip(group, features, strict=True):
+            if not np.isfinite(values).all():
+                raise UserError(f"utterance {entry.id}: {entry.location} holds NaN or infinity.")
+        return features
+
+    groups = list(_groups(longest_first, most))
+    return zip(groups, loader.prefetch(load, groups), strict=True)
 
 
 def _groups(longest_first: Sequence[Entry], most: int) -> Iterator[Sequence[Entry]]:

@@ -9,11 +9,12 @@ import torch
 
 from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.models import storage
+from asr_toolkit.models.header import MODEL_VERSION
 from asr_toolkit.models.hybrid import HybridModel
+from asr_toolkit.models.lm_file import LmFile
+from asr_toolkit.models.ngram import Ngram
 from asr_toolkit.models.settings import ModelSettings
 from asr_toolkit.text.tokenizer import Tokenizer
-
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,9 @@ class ModelFile:
     tokenizer: Tokenizer
     features: FeatureSettings | None  # None when the features were made elsewhere
     search: dict[str, Any] = field(default_factory=dict)  # defaults for the search settings
+    lm: LmFile | None = None  # on this tokenizer's units, or on words
+    ngram: Ngram | None = None
+    hotwords: tuple[str, ...] = ()
 
     def save(self, path: Path) -> None:
         content = {
@@ -30,20 +34,26 @@ class ModelFile:
             "tokenizer": self.tokenizer.to_spec(),
             "features": asdict(self.features) if self.features else None,
             "search": self.search,
+            "lm": self.lm and self.lm.content(),
+            "ngram": self.ngram and self.ngram.content(),
+            "hotwords": "\n".join(self.hotwords),
             "weights": {name: tensor.cpu() for name, tensor in self.model.state_dict().items()},
         }
-        storage.save(path, "model", FORMAT_VERSION, content)
+        storage.save(path, "model", MODEL_VERSION, content)
 
     @classmethod
     def load(cls, path: Path) -> "ModelFile":
-        content = storage.load(path, "model", FORMAT_VERSION)
+        content = storage.load(path, "model", MODEL_VERSION)
         tokenizer = Tokenizer.from_spec(content["tokenizer"])
         settings = ModelSettings(**content["architecture"])
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
             model = HybridModel(content["bins"], len(tokenizer.tokens), settings)
         model.load_state_dict(content["weights"], assign=True)  # keeps the stored precision
         features = FeatureSettings(**content["features"]) if content["features"] else None
-        return cls(model.eval(), tokenizer, features, content["search"])
+        lm = LmFile.from_content(content["lm"]) if content.get("lm") else None
+        ngram = Ngram.from_content(content["ngram"]) if content.get("ngram") else None
+        hotwords = tuple(content.get("hotwords", "").splitlines())
+        return cls(model.eval(), tokenizer, features, content["search"], lm, ngram, hotwords)
 
 
 def load_model(path: str | os.PathLike[str]) -> HybridModel:

@@ -15,6 +15,8 @@ CANDIDATES_PER_BEAM = 1.5
 END_MARGIN = 10.0
 END_STEPS_BACK = (2, 3, 4)
 
+Weighted = Sequence[tuple[float, Scorer]]
+
 
 @dataclass(frozen=True)
 class Hypothesis:
@@ -26,8 +28,8 @@ class Hypothesis:
 class _Utterance:
     """One utterance's hypotheses, and its own limits: batch-mates change nothing."""
 
-    def __init__(self, frames: int, eos: int, settings: SearchSettings) -> None:
-        self.eos, self.settings = eos, settings
+    def __init__(self, frames: int, eos: int, scorers: Weighted, settings: SearchSettings) -> None:
+        self.eos, self.scorers, self.settings = eos, scorers, settings
         self.max_tokens = max(
             1, int(settings.maxlenratio * frames) if settings.maxlenratio else frames
         )
@@ -58,8 +60,10 @@ class _Utterance:
             self.live = {}
 
     def _nothing_can_win(self, step: int) -> bool:
-        """Only the penalty can raise a score, so stopping here never changes the result."""
-        gain = max(self.settings.penalty, 0) * (self.max_tokens - step - 1)
+        """All that can still raise a score is allowed for, so this never changes the result."""
+        steps = self.max_tokens - step - 1
+        gain = max(self.settings.penalty, 0) * steps
+        gain += sum(weight * scorer.most_gain(steps) for weight, scorer in self.scorers)
         best_live = next(iter(self.live.values())).score
         return len(self.ended) == self.settings.nbest and best_live + gain < self.ended[-1].score
 
@@ -71,38 +75,43 @@ class _Utterance:
         return all(self.best_ended_at.get(step - back, math.inf) < bound for back in END_STEPS_BACK)
 
 
-def _weighted_scores(scorers: Sequence[tuple[float, Scorer]], beam: int, early: Tensor) -> Tensor:
-    """The next tokens' scores. The first of several scorers picks the candidates."""
+def _weighted_scores(scorers: Weighted, pickers: int, beam: int, early: Tensor) -> Tensor:
+    """The next tokens' scores. `early` marks the utterances that may not end yet."""
     (weight, first), *others = scorers
     scores = weight * first.next_scores().double()
     scores[:, :, BLANK] = -torch.inf
     scores[:, :, -1].masked_fill_(early[:, None], -torch.inf)
     candidates = int(CANDIDATES_PER_BEAM * beam)
-    if others and candidates < scores.size(2):
-        best, tokens = scores.topk(candidates, sorted=False)
-        scores.fill_(-torch.inf).scatter_(2, tokens, best)
-    for weight, scorer in others:
+    for summed, (weight, scorer) in enumerate(others, start=1):
+        if summed == pickers and candidates < scores.size(2):
+            best, tokens = scores.topk(candidates, sorted=False)
+            scores.fill_(-torch.inf).scatter_(2, tokens, best)
         scores.add_(scorer.next_scores(), alpha=weight)
     return scores
 
 
 def beam_search(
-    scorers: Sequence[tuple[float, Scorer]],
+    scorers: Weighted,
     frames: Sequence[int],
     outputs: int,
     settings: SearchSettings,
     device: torch.device,
+    pickers: int = 0,
 ) -> list[list[Hypothesis]]:
-    """Each utterance's n best, under scorers with positive weights."""
+    """Each utterance's n best, under scorers with positive weights.
+
+    With `pickers`, that many of the first scorers choose each hypothesis's candidates.
+    """
     beam, eos = settings.beam_size, outputs - 1
-    utterances = [_Utterance(count, eos, settings) for count in frames]
+    utterances = [_Utterance(count, eos, scorers, settings) for count in frames]
     active = utterances
     totals = torch.full((len(frames), beam), -torch.inf, dtype=torch.float64, device=device)
     totals[:, 0] = 0
     step = 0
     while True:
         early = torch.tensor([step < utterance.min_tokens for utterance in active], device=device)
-        scores = _weighted_scores(scorers, beam, early).add_(totals[:, :, None] + settings.penalty)
+        scores = _weighted_scores(scorers, pickers, beam, early)
+        scores.add_(totals[:, :, None] + settings.penalty)
         totals, choices = scores.flatten(1).topk(beam)
         parents, tokens = choices // outputs, choices % outputs
         survivors = zip(active, totals.tolist(), parents.tolist(), tokens.tolist(), strict=True)

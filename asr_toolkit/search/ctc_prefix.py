@@ -67,6 +67,9 @@ class CtcPrefixScorer:
         for name, tensor in vars(self).items():
             setattr(self, name, tensor[rows])
 
+    def most_gain(self, steps: int) -> float:
+        return 0.0
+
     def _probs_of(self, tokens: Tensor) -> Tensor:
         return self.probs[row_numbers(tokens), tokens]
 

@@ -13,14 +13,23 @@ from asr_toolkit.models.ctc import best_frames, collapse
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.search.beam import Hypothesis, beam_search
 from asr_toolkit.search.ctc_prefix import CtcPrefixScorer
+from asr_toolkit.search.fusion import NO_FUSION, Fusion
 from asr_toolkit.search.scorers import DecoderScorer, Scorer
 from asr_toolkit.search.settings import SearchSettings
+from asr_toolkit.search.transducer import transducer_search
 
 MIN_FRAMES = 4  # under about 55 ms, a clip holds no word, and gets the empty hypothesis
 
 
 def fit_to_model(settings: SearchSettings, model: HybridModel) -> SearchSettings:
     """The search that this model's heads allow."""
+    if model.transducer:
+        if settings.search == "rescore":
+            raise UserError(
+                "--search rescore needs an attention decoder, and this model is a transducer. "
+                "Pass --search beam or --search greedy."
+            )
+        return replace(settings, ctc_weight=0.0)
     if model.ctc is None and settings.search != "beam":
         raise UserError(f"--search {settings.search} needs a CTC head. Pass --search beam.")
     if model.ctc is None:
@@ -30,34 +39,56 @@ def fit_to_model(settings: SearchSettings, model: HybridModel) -> SearchSettings
 
 @torch.inference_mode()
 def recognize(
-    model: HybridModel, features: Sequence[np.ndarray], settings: SearchSettings
+    model: HybridModel,
+    features: Sequence[np.ndarray],
+    settings: SearchSettings,
+    fusion: Fusion = NO_FUSION,
 ) -> list[list[Hypothesis]]:
     """The n best for each (frames, bins) array."""
-    settings = fit_to_model(settings, model)
     results = [[Hypothesis((), 0.0)] for _ in features]
     if rows := [row for row, frames in enumerate(features) if len(frames) >= MIN_FRAMES]:
         encoded, lengths = model.encode(*pad([features[row] for row in rows], model.device))
-        found = _SEARCHES[settings.search](model, encoded, lengths, settings)
+        found = search_encoded(model, encoded, lengths, settings, fusion)
         for row, hypotheses in zip(rows, found, strict=True):
             results[row] = hypotheses
     return results
 
 
+@torch.inference_mode()
+def search_encoded(
+    model: HybridModel, encoded: Tensor, lengths: Tensor, settings: SearchSettings, fusion: Fusion
+) -> list[list[Hypothesis]]:
+    """The n best for each utterance of the encoder's output."""
+    settings = fit_to_model(settings, model)
+    if model.transducer:
+        if settings.search == "greedy":
+            settings, fusion = replace(settings, beam_size=1, nbest=1), NO_FUSION
+        scorers = fusion.scorers(settings, len(encoded), encoded.device)
+        return transducer_search(model.transducer, encoded, lengths, scorers, settings)
+    if settings.search == "greedy":
+        return _greedy(model, encoded, lengths)
+    method = _rescore if settings.search == "rescore" and model.decoder else _joint
+    return method(model, encoded, lengths, settings, fusion)
+
+
 def _joint(
-    model: HybridModel, encoded: Tensor, lengths: Tensor, settings: SearchSettings
+    model: HybridModel, encoded: Tensor, lengths: Tensor, settings: SearchSettings, fusion: Fusion
 ) -> list[list[Hypothesis]]:
     weight, beam = settings.ctc_weight, settings.beam_size
     scorers: list[tuple[float, Scorer]] = []
     if model.decoder and weight < 1:
         scorers.append((1 - weight, DecoderScorer(model.decoder, encoded, lengths, beam)))
+    # As in ESPnet, attention picks CTC's candidates with no help from a language model. Phrases
+    # do help, since they are listed for being unlikely.
+    scorers += Fusion(fusion.hotwords).scorers(settings, len(encoded), encoded.device)
+    pickers = len(scorers) if 0 < weight < 1 else 0
     if model.ctc and weight > 0:
         scorers.append((weight, CtcPrefixScorer(model.ctc(encoded), lengths, beam)))
-    return beam_search(scorers, lengths.tolist(), model.outputs, settings, encoded.device)
+    scorers += replace(fusion, hotwords=None).scorers(settings, len(encoded), encoded.device)
+    return beam_search(scorers, lengths.tolist(), model.outputs, settings, encoded.device, pickers)
 
 
-def _greedy(
-    model: HybridModel, encoded: Tensor, lengths: Tensor, settings: SearchSettings
-) -> list[list[Hypothesis]]:
+def _greedy(model: HybridModel, encoded: Tensor, lengths: Tensor) -> list[list[Hypothesis]]:
     assert model.ctc is not None
     scores, tokens = best_frames(model.ctc(encoded))
     totals = scores.masked_fill(padding_mask(lengths, scores.size(1), scores.device), 0).sum(1)
@@ -66,18 +97,18 @@ def _greedy(
 
 
 def _rescore(
-    model: HybridModel, encoded: Tensor, lengths: Tensor, settings: SearchSettings
+    model: HybridModel, encoded: Tensor, lengths: Tensor, settings: SearchSettings, fusion: Fusion
 ) -> list[list[Hypothesis]]:
-    """A beam's worth of CTC's best, ranked again by the joint score."""
-    if model.decoder is None:
-        return _joint(model, encoded, lengths, settings)
+    """A beam's worth of the best under CTC and language, ranked again by the joint score."""
+    assert model.decoder is not None
     beam, weight = settings.beam_size, settings.ctc_weight
-    found = _joint(model, encoded, lengths, replace(settings, ctc_weight=1.0, nbest=beam))
-    attention = _forced_scores(
-        DecoderScorer(model.decoder, encoded, lengths, beam), found, beam, model
-    )
+    found = _joint(model, encoded, lengths, replace(settings, ctc_weight=1.0, nbest=beam), fusion)
+    # Each pass holds language and the penalty in full, so any mix of the two does as well.
+    scorers = fusion.scorers(settings, len(encoded), encoded.device)
+    scorers.append((1.0, DecoderScorer(model.decoder, encoded, lengths, beam)))
+    second = sum(share * _forced_scores(scorer, found, beam, model) for share, scorer in scorers)
     results = []
-    for hypotheses, scores in zip(found, attention, strict=True):
+    for hypotheses, scores in zip(found, np.asarray(second).tolist(), strict=True):
         rescored = []
         for hypothesis, score in zip(hypotheses, scores, strict=False):
             penalty = settings.penalty * (len(hypothesis.tokens) + (not hypothesis.capped))
@@ -89,19 +120,16 @@ def _rescore(
 
 def _forced_scores(
     scorer: Scorer, found: list[list[Hypothesis]], beam: int, model: HybridModel
-) -> list[list[float]]:
+) -> np.ndarray:
     """What a scorer gives each of these finished hypotheses, as (utterances, beam)."""
-    grid = [(hypotheses + hypotheses[:1] * beam)[:beam] for hypotheses in found]
-    rows = [np.array([*h.tokens, model.outputs - 1]) for hypotheses in grid for h in hypotheses]
-    tokens, lengths = pad(rows, model.device)
-    tokens = tokens.view(len(found), beam, -1)
+    grid = [h for hypotheses in found for h in (hypotheses + hypotheses[:1] * beam)[:beam]]
+    tokens, lengths = pad([np.array([*h.tokens, model.outputs - 1]) for h in grid], model.device)
+    lengths -= lengths.new_tensor([h.capped for h in grid])  # those have no end to score
     same_places = torch.arange(beam, device=model.device).expand(len(found), -1)
     steps = []
-    for column in tokens.unbind(2):
+    for column in tokens.view(len(found), beam, -1).unbind(2):
         steps.append(scorer.next_scores().gather(2, column[:, :, None]).flatten())
         scorer.advance(same_places, column)
     padding = padding_mask(lengths, len(steps), model.device)
-    return torch.stack(steps, dim=1).masked_fill(padding, 0).sum(1).view(-1, beam).tolist()
-
-
-_SEARCHES = {"beam": _joint, "greedy": _greedy, "rescore": _rescore}
+    totals = torch.stack(steps, dim=1).masked_fill(padding, 0).double().sum(1)
+    return totals.view(-1, beam).cpu().numpy()

@@ -13,13 +13,22 @@ class Scorer(Protocol):
     """Made for one batch. It starts with every hypothesis empty."""
 
     def next_scores(self) -> Tensor:
-        """(utterances, beam, outputs): the log probability of each next token. Never above 0."""
+        """(utterances, beam, outputs): the score of each next token, and last of the end.
+
+        Callers leave it unchanged.
+        """
 
     def advance(self, parents: Tensor, tokens: Tensor) -> None:
-        """Hypothesis [u, k] becomes hypothesis [u, parents[u, k]] followed by tokens[u, k]."""
+        """Hypothesis [u, k] becomes hypothesis [u, parents[u, k]] followed by tokens[u, k].
+
+        For the scorers of language alone, a blank adds nothing: the hypothesis only moves.
+        """
 
     def keep(self, rows: Tensor) -> None:
         """Forget every utterance but these."""
+
+    def most_gain(self, steps: int) -> float:
+        """A bound on what this many more tokens can add to a hypothesis: 0 for probabilities."""
 
 
 def row_numbers(grid: Tensor) -> Tensor:
@@ -47,3 +56,6 @@ class DecoderScorer:
     def keep(self, rows: Tensor) -> None:
         self.memory, self.state = self.memory.keep(rows), self.state.select(rows)
         self.signal = self.signal[rows]
+
+    def most_gain(self, steps: int) -> float:
+        return 0.0

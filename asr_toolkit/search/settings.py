@@ -12,7 +12,7 @@ class SearchSettings:
 
     search: str = setting(
         "beam",
-        "beam: joint CTC/attention; greedy: CTC's best path; rescore: a CTC beam, then attention",
+        "beam: with every head; greedy: the best path alone; rescore: a CTC beam, then attention",
         choices=("beam", "greedy", "rescore"),
     )
     beam_size: int = setting(10, "hypotheses kept at each step", minimum=1, maximum=1000)
@@ -20,6 +20,9 @@ class SearchSettings:
     ctc_weight: float = setting(
         0.3, "CTC's share of the score, for a model that has both heads", minimum=0, maximum=1
     )
+    lm_weight: float = setting(0.3, "weight of the recurrent language model", minimum=0)
+    ngram_weight: float = setting(0.3, "weight of the n-gram model", minimum=0)
+    hotword_weight: float = setting(2.0, "added for each word of a listed phrase", minimum=0)
     penalty: float = setting(0.0, "added to the score for each token")
     maxlenratio: float = setting(
         0.0, "most tokens an encoder frame; 0 allows 1 and detects the end", minimum=0, maximum=10

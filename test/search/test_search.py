@@ -1,16 +1,36 @@
 import itertools
 import math
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from language_references import (
+    CHARACTERS,
+    WORDS,
+    arpa_text,
+    hotword_reference,
+    ngram_probability,
+    random_lm,
+    random_ngrams,
+    rnn_probability,
+    token_reference,
+    word_reference,
+)
 from tiny_models import OUTPUTS, random_features, tiny_model
 
 from asr_toolkit.errors import UserError
+from asr_toolkit.models.arpa import read_arpa
+from asr_toolkit.search.fusion import Fusion
+from asr_toolkit.search.hotwords import Hotwords
 from asr_toolkit.search.recognize import recognize
+from asr_toolkit.search.rnn_lm import RnnPredictor
 from asr_toolkit.search.settings import SearchSettings
+from asr_toolkit.search.spelling import Spelling
+from asr_toolkit.search.word_lm import SpelledWords
 
 EOS = OUTPUTS - 1
 MODES = ("beam", "greedy", "rescore")
@@ -19,8 +39,8 @@ MODES = ("beam", "greedy", "rescore")
 class SlowScores:
     """Scores one whole hypothesis at a time, from scratch, with loops."""
 
-    def __init__(self, model, features):
-        self.model = model
+    def __init__(self, model, features, references=None):
+        self.model, self.references = model, references or {}
         self.encoded = model.encode(torch.from_numpy(features)[None], torch.tensor([len(features)]))
         self.frames = int(self.encoded[1])
         self.probs = model.ctc(self.encoded[0])[0].exp().tolist()
@@ -53,7 +73,20 @@ class SlowScores:
     def joint(self, tokens, search):
         weight = search.ctc_weight
         ctc = weight * self.ctc(tokens) if weight else 0
-        return ctc + (1 - weight) * self.attention(tokens) + search.penalty * len(tokens)
+        attention = (1 - weight) * self.attention(tokens) if weight < 1 else 0
+        language = sum(self.language(name, tokens, search) for name in self.references)
+        return ctc + attention + language + search.penalty * len(tokens)
+
+    def language(self, name, tokens, search):
+        return getattr(search, name) * self.references[name](tokens) if self.references else 0
+
+    def ranks(self, prefix, search):
+        """What picks the candidates: attention and phrases."""
+        return [
+            (1 - search.ctc_weight) * score
+            + self.language("hotword_weight", (*prefix, token), search)
+            for token, score in enumerate(self.attention_next(prefix)[-1])
+        ]
 
 
 def slow_search(scores, search):
@@ -65,7 +98,7 @@ def slow_search(scores, search):
         for prefix, _ in live:
             tokens = list(range(1, OUTPUTS - (step < int(search.minlenratio * scores.frames))))
             if 0 < search.ctc_weight < 1:
-                tokens.sort(key=scores.attention_next(prefix)[-1].__getitem__, reverse=True)
+                tokens.sort(key=scores.ranks(prefix, search).__getitem__, reverse=True)
                 del tokens[int(1.5 * search.beam_size) :]
             grown += [((*prefix, t), scores.joint((*prefix, t), search)) for t in tokens]
         best = sorted((g for g in grown if g[1] > -math.inf), key=lambda g: -g[1])
@@ -106,6 +139,87 @@ def test_batched_search_equals_one_hypothesis_at_a_time(lengths, search, seed):
     with torch.no_grad():
         expected = [slow_search(SlowScores(model, one), search) for one in features]
     assert [described(found) for found in recognize(model, features, search)] == expected
+
+
+@pytest.fixture(scope="module")
+def language(tmp_path_factory):
+    """A recurrent model on units, an n-gram model on words, and phrases; and their references."""
+    lm, ngrams = random_lm(CHARACTERS), random_ngrams(["<unk>", *WORDS], 3)
+    phrases, spelling = ["a b", "b", "ca"], Spelling(CHARACTERS)
+    path = tmp_path_factory.mktemp("lm") / "arpa"
+    path.write_text(arpa_text(ngrams, 3))
+    words = SpelledWords(read_arpa(path), spelling)
+    unigrams = {word: math.log(10) * ngrams[(word,)][0] for word in ("<unk>", *WORDS)}
+    return Fusion(Hotwords(phrases, spelling), RnnPredictor(lm.model), words), {
+        "hotword_weight": hotword_reference(CHARACTERS, phrases),
+        "lm_weight": token_reference(CHARACTERS, cached(rnn_probability(lm)), CHARACTERS.tokens),
+        "ngram_weight": word_reference(CHARACTERS, ngram_probability(ngrams), unigrams),
+    }
+
+
+def cached(probability):
+    once = cache(probability)
+    return lambda history, word: once(tuple(history), word)
+
+
+@given(
+    st.lists(st.integers(4, 30), min_size=1, max_size=2),
+    st.builds(
+        SearchSettings,
+        search=st.sampled_from(["beam", "rescore"]),
+        beam_size=st.integers(1, 3),
+        nbest=st.integers(1, 2),
+        ctc_weight=st.sampled_from([0.0, 0.3, 1.0]),
+        lm_weight=st.sampled_from([0.0, 0.4]),
+        ngram_weight=st.sampled_from([0.0, 0.6]),
+        hotword_weight=st.sampled_from([0.0, 2.0, 9.0]),
+        penalty=st.sampled_from([0.0, 0.7]),
+        maxlenratio=st.sampled_from([0.0, 0.5]),
+    ),
+    st.integers(0, 999),
+)
+@settings(derandomize=True, deadline=None, max_examples=60, database=None)
+@torch.no_grad()
+def test_fused_search_equals_one_hypothesis_at_a_time(language, lengths, search, seed):
+    fusion, references = language
+    model, features = tiny_model(seed, sharpness=4), random_features(*lengths, seed=seed)
+    for one, found in zip(features, recognize(model, features, search, fusion), strict=True):
+        scores, first = SlowScores(model, one, references), search
+        if search.search == "rescore":
+            first = replace(search, ctc_weight=1.0, nbest=search.beam_size)
+        expected = [(t, scores.joint(t, search)) for t, _ in slow_search(scores, first)]
+        assert described(found) == sorted(expected, key=lambda pair: -pair[1])[: search.nbest]
+
+
+@torch.no_grad()
+def test_the_search_waits_for_a_bonus_that_is_still_to_come():
+    model, features = tiny_model(mtlalpha=0.0), random_features(40)
+    model.decoder.output.weight.zero_()
+    model.decoder.output.bias.copy_(torch.tensor([-30, -30, -30, -5, -0.1, -30, 0]))
+    search = SearchSettings(hotword_weight=8.0, maxlenratio=0.5)
+    # "a" earns 4 and costs 5.6, so the empty hypothesis leads until "ab" has earned all 8.
+    fusion = Fusion(Hotwords(["ab"], Spelling(CHARACTERS)))
+    ((without,),), ((best,),) = (recognize(model, features, search, f) for f in (Fusion(), fusion))
+    assert (without.tokens, CHARACTERS.decode(best.tokens)) == ((), "ab")
+
+
+@torch.no_grad()
+def test_a_transducer_is_searched_with_language_unless_greedy(language):
+    fusion, references = language
+    model, features = tiny_model(sharpness=2, decoder="transducer"), random_features(8)
+    search = SearchSettings(beam_size=200, nbest=200)  # wide enough to hold every hypothesis
+    plain = {h.tokens: h.score for h in recognize(model, features, search)[0]}
+    fused = {h.tokens: h.score for h in recognize(model, features, search, fusion)[0]}
+    assert len(fused) == 1 + 5 + 25
+    for tokens, score in fused.items():
+        added = sum(getattr(search, n) * of((*tokens, EOS)) for n, of in references.items())
+        assert score == pytest.approx(plain[tokens] + added, abs=1e-5)
+
+    features = random_features(60)
+    greedy = recognize(model, features, SearchSettings("greedy", nbest=3), fusion)
+    assert greedy == recognize(model, features, SearchSettings(beam_size=1))
+    with pytest.raises(UserError, match="this model is a transducer"):
+        recognize(model, features, SearchSettings("rescore"))
 
 
 @torch.no_grad()

@@ -1,0 +1,29 @@
+"""`asrtk tune`"""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from asr_toolkit.files import write_text
+from asr_toolkit.inference.settings import decoding_parser
+from asr_toolkit.options import flag
+
+
+def main(argv: Sequence[str]) -> None:
+    parser = decoding_parser(
+        "asrtk tune", "Tune the CTC weight, language model weights and penalty for the lowest WER."
+    )
+    parser.add_argument("--model", type=Path, required=True, help="a model file")
+    parser.add_argument("--recog-json", type=Path, required=True, help="a development manifest")
+    parser.add_argument("--out", type=Path, required=True, help="the YAML to write, for --config")
+    arguments = parser.parse(argv)
+
+    # Here, so that --help and a wrong flag don't wait for torch.
+    from asr_toolkit.inference.searcher import Searcher
+    from asr_toolkit.inference.tuning import tune
+    from asr_toolkit.models.runtime import tune_process
+
+    tune_process()
+    searcher = Searcher.open(arguments.model, parser, argv)
+    best = tune(searcher, arguments.recog_json, arguments.out.parent, partial(print, flush=True))
+    write_text(arguments.out, "".join(f"{flag(name)[2:]}: {best[name]}\n" for name in best))

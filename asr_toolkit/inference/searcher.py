@@ -1,0 +1,62 @@
+"""A model file with its settings settled, ready to search. All decoding goes through it."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asr_toolkit.inference.language_files import with_language
+from asr_toolkit.inference.settings import DecodingSetup
+from asr_toolkit.models.batch import pad
+from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.models.runtime import require_gpus
+from asr_toolkit.options import Parser
+from asr_toolkit.search.beam import Hypothesis
+from asr_toolkit.search.recognize import fit_to_model, recognize, search_encoded
+from asr_toolkit.search.settings import SearchSettings
+
+logger = logging.getLogger(__name__)
+
+
+class Searcher:
+    def __init__(self, model_file: ModelFile, setup: DecodingSetup) -> None:
+        self.setup = replace(setup, search=fit_to_model(setup.search, model_file.model))
+        if setup.run.ngpu:
+            require_gpus(1, "Pass --ngpu 0 to decode on the CPU.")
+        self.model_file, self.fusion = with_language(model_file, setup.files)
+        if setup.run.ngpu:
+            self.model_file.model.cuda()
+            if self.model_file.lm:
+                self.model_file.lm.model.cuda()
+        if setup.search.search == "greedy" and self.fusion.weighted(setup.search):
+            logger.warning(
+                "Greedy search ignores language models and phrases. To use them: --search beam."
+            )
+
+    @classmethod
+    def open(cls, path: Path, parser: Parser, argv: Sequence[str]) -> "Searcher":
+        """`parser` is a `decoding_parser`. What `argv` doesn't set comes from the model file."""
+        model_file = ModelFile.load(path)
+        parser.set_defaults(**model_file.search)
+        return cls(model_file, DecodingSetup.from_flags(vars(parser.parse(argv))))
+
+    @torch.inference_mode()
+    def encode(self, features: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
+        """The encoder's output and lengths, for arrays of at least `MIN_FRAMES` frames each."""
+        model = self.model_file.model
+        return model.encode(*pad(features, model.device))
+
+    def search(
+        self, encoded: Tensor, lengths: Tensor, settings: SearchSettings | None = None
+    ) -> list[list[Hypothesis]]:
+        """Each utterance's n best, under `settings` if they are given."""
+        settings = settings or self.setup.search
+        return search_encoded(self.model_file.model, encoded, lengths, settings, self.fusion)
+
+    def recognize(self, features: Sequence[np.ndarray]) -> list[list[Hypothesis]]:
+        """Both steps, for arrays of any length."""
+        return recognize(self.model_file.model, features, self.setup.search, self.fusion)

@@ -1,0 +1,143 @@
+"""Finding the search weights that make the fewest word errors on a development set."""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import torch
+
+from asr_toolkit.batching.manifest import Entry
+from asr_toolkit.errors import UserError
+from asr_toolkit.inference.decode import checked_entries, feature_batches
+from asr_toolkit.inference.searcher import Searcher
+from asr_toolkit.options import flag
+from asr_toolkit.scoring.alignment import align
+from asr_toolkit.scoring.rates import Counts
+from asr_toolkit.search.recognize import MIN_FRAMES
+from asr_toolkit.text.normalize import split_words
+from asr_toolkit.text.tokenizer import Tokenizer
+
+Weights = dict[str, float]
+
+
+@dataclass(frozen=True)
+class _Axis:
+    step: float  # the first, and largest
+    lowest: float = -math.inf
+    highest: float = math.inf
+
+
+_AXES = {
+    "lm_weight": _Axis(0.4, 0.0),
+    "ngram_weight": _Axis(0.4, 0.0),
+    "ctc_weight": _Axis(0.4, 0.0, 1.0),
+    "penalty": _Axis(1.0),
+}
+_STEP_SHARES = (1, 0.5, 0.25)
+MAX_TRIALS = 60
+
+
+def tunable(searcher: Searcher) -> Weights:
+    """The weights that this model and search use, with their present values."""
+    model, search = searcher.model_file.model, searcher.setup.search
+    if search.search == "greedy":
+        return {}
+    used = {
+        "lm_weight": searcher.fusion.lm,
+        "ngram_weight": searcher.fusion.ngram,
+        "ctc_weight": model.ctc and model.decoder,
+        "penalty": True,
+    }
+    return {name: getattr(search, name) for name in _AXES if used[name]}
+
+
+def coordinate_search(errors_at: Callable[[Weights], int], start: Weights) -> Weights:
+    """Move one weight at a time while errors fall, in ever smaller steps. A tie moves nothing."""
+    best, fewest = start, errors_at(start)
+    tried = [start]
+    for share in _STEP_SHARES:
+        settled = None
+        while settled != best:
+            settled = best
+            for name in start:
+                axis = _AXES[name]
+                for step in (share * axis.step, -share * axis.step):
+                    while fewest and len(tried) < MAX_TRIALS:
+                        value = min(max(round(best[name] + step, 6), axis.lowest), axis.highest)
+                        if (trial := best | {name: value}) in tried:
+                            break
+                        tried.append(trial)
+                        if (errors := errors_at(trial)) >= fewest:
+                            break
+                        best, fewest = trial, errors
+    return best
+
+
+class _EncodedSet:
+    """A manifest's encoder output, kept in a file so that memory holds one batch at a time."""
+
+    def __init__(self, searcher: Searcher, path: Path, store: IO[bytes]) -> None:
+        self.searcher, self.store = searcher, store
+        entries, tokenizer = checked_entries(searcher, path), searcher.model_file.tokenizer
+        # Longest first, so the clips that are too short to search come last.
+        self.references = [_reference(path, entry, tokenizer) for entry in entries]
+        if not any(self.references):
+            raise UserError(f"{path}: the transcripts hold no word to tune on.")
+        self.lengths = []
+        long_enough = [entry for entry in entries if entry.frames >= MIN_FRAMES]
+        for _, features in feature_batches(long_enough, searcher.setup.run.batchsize):
+            encoded, lengths = searcher.encode(features)
+            np.save(store, encoded.cpu().numpy())
+            self.lengths.append(lengths)
+
+    def counts(self, weights: Mapping[str, Any]) -> Counts:
+        found = list(self._best_words(weights))
+        found += [[]] * (len(self.references) - len(found))
+        return Counts.of(align(list(zip(self.references, found, strict=True))))
+
+    def _best_words(self, weights: Mapping[str, Any]) -> Iterator[Sequence[str]]:
+        model_file = self.searcher.model_file
+        settings = replace(self.searcher.setup.search, nbest=1, **weights)
+        self.store.seek(0)
+        for lengths in self.lengths:
+            encoded = torch.from_numpy(np.load(self.store)).to(model_file.model.device)
+            for best, *_ in self.searcher.search(encoded, lengths, settings):
+                yield split_words(model_file.tokenizer.decode(best.tokens))
+
+
+def _reference(path: Path, entry: Entry, tokenizer: Tokenizer) -> list[str]:
+    if isinstance(text := entry.reference.get("text"), str):
+        return split_words(text)
+    try:
+        return split_words(tokenizer.decode(map(int, entry.reference["tokenid"].split())))
+    except (KeyError, AttributeError, ValueError):
+        raise UserError(
+            f"{path}: utterance {entry.id} has no transcript. Tune on a transcribed set."
+        ) from None
+
+
+def tune(searcher: Searcher, path: Path, scratch: Path, report: Callable[[str], None]) -> Weights:
+    """The best weights found. The encoder's output goes to an unnamed file in `scratch`."""
+    if not (start := tunable(searcher)):
+        report("Greedy search has no weights to tune.")
+        return {}
+    scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=scratch) as store:
+        encoded = _EncodedSet(searcher, path, store)
+        rows: dict[tuple[float, ...], str] = {}
+
+        def errors_at(weights: Weights) -> int:
+            counts = encoded.counts(weights)
+            flags = " ".join(f"{flag(name)} {value:<5g}" for name, value in weights.items())
+            row = f"{flags}  WER {counts.rate:.2f} ({counts.errors} of {counts.length} words)"
+            rows[tuple(weights.values())] = row
+            report(f"trial {len(rows):>2}: {row}")
+            return counts.errors
+
+        best = coordinate_search(errors_at, start)
+    report(f"best:     {rows[tuple(best.values())]}")
+    return best
