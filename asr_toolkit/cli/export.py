@@ -1,0 +1,33 @@
+"""Write a model's normaliser, encoder and CTC head as one ONNX file, for input of any length."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from asr_toolkit.errors import UserError
+from asr_toolkit.options import Parser
+
+
+def main(argv: Sequence[str]) -> None:
+    parser = Parser("asrtk export", __doc__)
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a model file")
+    parser.add_argument("out", type=Path, metavar="OUT.onnx")
+    arguments = parser.parse(argv)
+    if missing := [name for name in ("onnx", "onnxruntime") if not find_spec(name)]:
+        raise UserError(
+            f"exporting needs {' and '.join(missing)}, from the toolkit's `onnx` extra. "
+            "Run: pip install onnx onnxruntime"
+        )
+    if arguments.out.is_dir() or (
+        arguments.out.exists() and arguments.out.samefile(arguments.model)
+    ):
+        raise UserError(f"{arguments.out} is a folder or the model itself. Name a new .onnx file.")
+
+    # Here, so that --help and a wrong flag don't wait for torch.
+    from asr_toolkit.inference.export import export
+
+    difference = export(arguments.model, arguments.out)
+    print(
+        f"Wrote {arguments.out}. On random features, ONNX Runtime's log probabilities are within "
+        f"{difference:.1e} of torch's."
+    )

@@ -1,0 +1,127 @@
+"""The normaliser, encoder and CTC head as ONNX, checked against torch before it is written."""
+
+import io
+import json
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from asr_toolkit.errors import UserError
+from asr_toolkit.files import atomic_path
+from asr_toolkit.models.batch import BLANK, padding_mask
+from asr_toolkit.models.hybrid import HybridModel
+from asr_toolkit.models.model_file import ModelFile
+
+FORMAT_VERSION = 1
+MAX_BYTES = 2 * 10**9  # of weights; an ONNX file holds at most 2 GiB
+_OPSET = 17
+_TOLERANCE = 0.01  # in log probability; rounding gives far less, and a wrong graph far more
+_TRACED_LENGTHS = (64, 50)
+_CHECKED_LENGTHS = ((3,), (75, 211, 130))  # other sizes, so that one fixed by tracing shows
+_AXES = {
+    "features": {0: "batch", 1: "frames"},
+    "lengths": {0: "batch"},
+    "log_probs": {0: "batch", 1: "output_frames"},
+    "output_lengths": {0: "batch"},
+}
+
+
+class _CtcNetwork(nn.Module):
+    def __init__(self, model: HybridModel) -> None:
+        super().__init__()
+        self.model = model.float()
+
+    def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        assert self.model.ctc is not None
+        encoded, lengths = self.model.encode(features, lengths)
+        return self.model.ctc(encoded), lengths
+
+
+def export(source: Path, out: Path) -> float:
+    """Returns the largest difference from torch that the check found."""
+    model_file = ModelFile.load(source)
+    model = model_file.model
+    if model.ctc is None:
+        raise UserError(
+            f"{source} has no CTC head, and only that head can be exported. "
+            "Train with --mtlalpha above 0."
+        )
+    size = 4 * sum(p.numel() for part in (model.encoder, model.ctc) for p in part.parameters())
+    if size > MAX_BYTES:
+        raise UserError(
+            f"{source} has {size:,} bytes of weights to export, and an ONNX file holds at most "
+            f"{MAX_BYTES:,}. Use `asrtk transcribe` for a model this large."
+        )
+    network = _CtcNetwork(model).eval()
+    with torch.no_grad():
+        graph = _trace(network)
+        onnx.helper.set_model_props(graph, _metadata(model_file))
+        content = graph.SerializeToString()
+        difference = _largest_difference(content, network)
+    if not difference <= _TOLERANCE:
+        raise UserError(
+            f"{out} was not written: ONNX Runtime's log probabilities differ from torch's by "
+            f"{difference:.2g}. Check that the model decodes, and upgrade onnxruntime."
+        )
+    with atomic_path(out) as partial:
+        partial.write_bytes(content)
+    return difference
+
+
+def _trace(network: _CtcNetwork) -> onnx.ModelProto:
+    buffer, names = io.BytesIO(), list(_AXES)
+    with warnings.catch_warnings():
+        # They are about sizes that tracing might fix, which is what the check looks for.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            network,
+            _random_batch(network.model, _TRACED_LENGTHS),
+            buffer,  # type: ignore[arg-type]
+            input_names=names[:2],
+            output_names=names[2:],
+            dynamic_axes=_AXES,
+            opset_version=_OPSET,
+            dynamo=False,  # the newer exporter can fix a recurrent layer's length
+        )
+    return onnx.load_from_string(buffer.getvalue())
+
+
+def _metadata(model_file: ModelFile) -> dict[str, str]:
+    values = {
+        "version": FORMAT_VERSION,
+        "tokens": model_file.tokenizer.tokens,
+        "unit": model_file.tokenizer.unit,
+        "blank": BLANK,
+        "stride": model_file.model.settings.stride,
+        "features": asdict(model_file.features) if model_file.features else None,
+    }
+    return {name: json.dumps(value, ensure_ascii=False) for name, value in values.items()}
+
+
+def _random_batch(model: HybridModel, lengths: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    """Features with the training set's mean and variance, also in the padding."""
+    noise = np.random.default_rng(0).normal(size=(len(lengths), max(lengths), model.bins))
+    features = torch.from_numpy(noise).float() * model.normalizer.std + model.normalizer.mean
+    return features, torch.tensor(lengths, device="cpu")
+
+
+def _largest_difference(content: bytes, network: _CtcNetwork) -> float:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    differences = []
+    for sizes in _CHECKED_LENGTHS:
+        features, lengths = _random_batch(network.model, sizes)
+        found = session.run(None, {"features": features.numpy(), "lengths": lengths.numpy()})
+        log_probs, lengths = network(features, lengths)
+        if found[0].shape != log_probs.shape or found[1].tolist() != lengths.tolist():
+            return np.inf
+        padding = padding_mask(lengths, log_probs.size(1), log_probs.device)
+        differences.append(np.abs(found[0] - log_probs.numpy())[~padding.numpy()].max())
+    return float(np.max(differences))
