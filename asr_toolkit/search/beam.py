@@ -75,19 +75,24 @@ class _Utterance:
         return all(self.best_ended_at.get(step - back, math.inf) < bound for back in END_STEPS_BACK)
 
 
-def _weighted_scores(scorers: Weighted, pickers: int, beam: int, early: Tensor) -> Tensor:
-    """The next tokens' scores. `early` marks the utterances that may not end yet."""
+def _weighted_scores(
+    scorers: Weighted, pickers: int, beam: int, early: Tensor
+) -> tuple[Tensor, Tensor | None]:
+    """The scores of the candidates, and their tokens: none if every token is a candidate.
+
+    `early` marks the utterances that may not end yet.
+    """
     (weight, first), *others = scorers
-    scores = weight * first.next_scores().double()
+    scores = first.next_scores().to(torch.float64, copy=True).mul_(weight)
     scores[:, :, BLANK] = -torch.inf
     scores[:, :, -1].masked_fill_(early[:, None], -torch.inf)
-    candidates = int(CANDIDATES_PER_BEAM * beam)
+    count, candidates = int(CANDIDATES_PER_BEAM * beam), None
     for summed, (weight, scorer) in enumerate(others, start=1):
-        if summed == pickers and candidates < scores.size(2):
-            best, tokens = scores.topk(candidates, sorted=False)
-            scores.fill_(-torch.inf).scatter_(2, tokens, best)
-        scores.add_(scorer.next_scores(), alpha=weight)
-    return scores
+        if summed == pickers and count < scores.size(2):
+            scores, candidates = scores.topk(count, sorted=False)
+        added = scorer.next_scores() if candidates is None else scorer.scores_of(candidates)
+        scores.add_(added, alpha=weight)
+    return scores, candidates
 
 
 def beam_search(
@@ -110,10 +115,13 @@ def beam_search(
     step = 0
     while True:
         early = torch.tensor([step < utterance.min_tokens for utterance in active], device=device)
-        scores = _weighted_scores(scorers, pickers, beam, early)
+        scores, candidates = _weighted_scores(scorers, pickers, beam, early)
         scores.add_(totals[:, :, None] + settings.penalty)
         totals, choices = scores.flatten(1).topk(beam)
-        parents, tokens = choices // outputs, choices % outputs
+        parents = choices // scores.size(2)
+        tokens = (
+            choices % outputs if candidates is None else candidates.flatten(1).gather(1, choices)
+        )
         survivors = zip(active, totals.tolist(), parents.tolist(), tokens.tolist(), strict=True)
         for utterance, *columns in survivors:
             utterance.extend(step, *columns)

@@ -10,10 +10,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from asr_toolkit.models.batch import BLANK, padding_mask
-from asr_toolkit.search.scorers import row_numbers
+from asr_toolkit.search.scorers import Scorer, row_numbers
 
 # Keeps each probability above zero in float64, so that its logarithm can be taken again.
 _LOG_FLOOR = -300.0
+# Gathering one candidate's probabilities costs about as much as this many outputs of the product.
+_GATHER_COST = 16
 
 
 def _stay_or_enter(entering: Tensor, log_probs: Tensor) -> Tensor:
@@ -23,7 +25,7 @@ def _stay_or_enter(entering: Tensor, log_probs: Tensor) -> Tensor:
     return F.pad(reached, (1, 0), value=-torch.inf)
 
 
-class CtcPrefixScorer:
+class CtcPrefixScorer(Scorer):
     def __init__(self, log_probs: Tensor, lengths: Tensor, beam: int) -> None:
         """`log_probs` is (utterances, frames, outputs)."""
         utterances, frames, _ = log_probs.shape
@@ -37,17 +39,36 @@ class CtcPrefixScorer:
         self.prefix_score = self.probs.new_zeros(utterances, beam)
 
     def next_scores(self) -> Tensor:
-        spelled = torch.logaddexp(self.in_token, self.in_blank)
+        weights, scale, repeat, whole = self._continuations()
         # A token's prefix score sums, over frames, the chance of starting it there: for all
         # tokens at once, that is one matrix product.
-        weights, scale = self._scaled(spelled)
         scores = (weights @ self.probs.transpose(1, 2)).log_().add_(scale)
+        scores.scatter_(2, self.last[:, :, None], repeat)
+        scores[:, :, -1:] = whole
+        scores[:, :, BLANK] = -torch.inf
+        return self._gains(scores)
+
+    def scores_of(self, candidates: Tensor) -> Tensor:
+        outputs = self.probs.size(1)
+        if _GATHER_COST * candidates.size(2) > outputs:
+            return super().scores_of(candidates)
+        weights, scale, repeat, whole = self._continuations()
+        probs = self.probs[row_numbers(candidates)[:, :, None], candidates]
+        scores = (weights[:, :, None] @ probs.transpose(2, 3))[:, :, 0].log_().add_(scale)
+        scores = repeat.where(candidates == self.last[:, :, None], scores)
+        scores = whole.where(candidates == outputs - 1, scores)
+        return self._gains(scores.masked_fill_(candidates == BLANK, -torch.inf))
+
+    def _continuations(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The weights and scale for a new token, then the scores of a repeat and of the end."""
+        spelled = torch.logaddexp(self.in_token, self.in_blank)
         # A token can follow itself only across a blank.
         weights, scale = self._scaled(self.in_blank)
         repeat = (weights * self._probs_of(self.last)).sum(2, keepdim=True).log_().add_(scale)
-        scores.scatter_(2, self.last[:, :, None], repeat)
-        scores[:, :, -1] = spelled[row_numbers(self.last)[:, 0], :, self.lengths]
-        scores[:, :, BLANK] = -torch.inf
+        whole = spelled[row_numbers(self.last)[:, 0], :, self.lengths]
+        return *self._scaled(spelled), repeat, whole[:, :, None]
+
+    def _gains(self, scores: Tensor) -> Tensor:
         # An impossible hypothesis gives inf - inf here.
         return scores.sub_(self.prefix_score[:, :, None]).nan_to_num_(-torch.inf, neginf=-torch.inf)
 
@@ -66,9 +87,6 @@ class CtcPrefixScorer:
     def keep(self, rows: Tensor) -> None:
         for name, tensor in vars(self).items():
             setattr(self, name, tensor[rows])
-
-    def most_gain(self, steps: int) -> float:
-        return 0.0
 
     def _probs_of(self, tokens: Tensor) -> Tensor:
         return self.probs[row_numbers(tokens), tokens]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from asr_toolkit.models.batch import BLANK
+from asr_toolkit.search.scorers import Scorer
 
 State = tuple[Any, ...]  # arrays or tensors, each with one row a hypothesis
 
@@ -37,7 +38,7 @@ def assign(state: State, rows: np.ndarray, values: State) -> None:
         part[rows] = value
 
 
-class LanguageScorer:
+class LanguageScorer(Scorer):
     """A predictor on the search's grid. Only hypotheses that gain a token are scored again."""
 
     def __init__(

@@ -128,7 +128,7 @@ def _forced_scores(
     same_places = torch.arange(beam, device=model.device).expand(len(found), -1)
     steps = []
     for column in tokens.view(len(found), beam, -1).unbind(2):
-        steps.append(scorer.next_scores().gather(2, column[:, :, None]).flatten())
+        steps.append(scorer.scores_of(column[:, :, None]).flatten())
         scorer.advance(same_places, column)
     padding = padding_mask(lengths, len(steps), model.device)
     totals = torch.stack(steps, dim=1).masked_fill(padding, 0).double().sum(1)

@@ -18,6 +18,10 @@ class Scorer(Protocol):
         Callers leave it unchanged.
         """
 
+    def scores_of(self, candidates: Tensor) -> Tensor:
+        """The same for a few tokens alone, (utterances, beam, candidates)."""
+        return self.next_scores().gather(2, candidates)
+
     def advance(self, parents: Tensor, tokens: Tensor) -> None:
         """Hypothesis [u, k] becomes hypothesis [u, parents[u, k]] followed by tokens[u, k].
 
@@ -29,6 +33,7 @@ class Scorer(Protocol):
 
     def most_gain(self, steps: int) -> float:
         """A bound on what this many more tokens can add to a hypothesis: 0 for probabilities."""
+        return 0.0
 
 
 def row_numbers(grid: Tensor) -> Tensor:
@@ -36,7 +41,7 @@ def row_numbers(grid: Tensor) -> Tensor:
     return torch.arange(grid.size(0), device=grid.device)[:, None]
 
 
-class DecoderScorer:
+class DecoderScorer(Scorer):
     def __init__(self, decoder: Decoder, encoded: Tensor, lengths: Tensor, beam: int) -> None:
         self.decoder = decoder
         self.memory, self.state = decoder.start(encoded, lengths, beam)
@@ -56,6 +61,3 @@ class DecoderScorer:
     def keep(self, rows: Tensor) -> None:
         self.memory, self.state = self.memory.keep(rows), self.state.select(rows)
         self.signal = self.signal[rows]
-
-    def most_gain(self, steps: int) -> float:
-        return 0.0

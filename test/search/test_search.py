@@ -24,6 +24,7 @@ from tiny_models import OUTPUTS, random_features, tiny_model
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.models.arpa import read_arpa
+from asr_toolkit.search.ctc_prefix import CtcPrefixScorer
 from asr_toolkit.search.fusion import Fusion
 from asr_toolkit.search.hotwords import Hotwords
 from asr_toolkit.search.recognize import recognize
@@ -220,6 +221,19 @@ def test_a_transducer_is_searched_with_language_unless_greedy(language):
     assert greedy == recognize(model, features, SearchSettings(beam_size=1))
     with pytest.raises(UserError, match="this model is a transducer"):
         recognize(model, features, SearchSettings("rescore"))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@torch.no_grad()
+def test_ctc_scores_a_few_candidates_as_it_scores_all(seed):
+    torch.manual_seed(seed)
+    log_probs = torch.randn(2, 6, 100, dtype=torch.float64).log_softmax(2)
+    scorer = CtcPrefixScorer(log_probs, torch.tensor([6, 2]), beam=3)
+    for _ in range(4):
+        candidates = torch.tensor([0, 1, 2, 50, 99])[torch.rand(2, 3, 5).argsort()]
+        expected = scorer.next_scores().gather(2, candidates)
+        torch.testing.assert_close(scorer.scores_of(candidates), expected)
+        scorer.advance(torch.randint(3, (2, 3)), torch.randint(1, 3, (2, 3)))
 
 
 @torch.no_grad()
