@@ -19,7 +19,7 @@ from asr_toolkit.errors import UserError
 # How far a segment may end after its recording and still be clipped; Kaldi's default.
 MAX_OVERSHOOT = 0.5
 _BLOCK = 1 << 16
-_MIN_RATE, _MAX_RATE = 1_000, 768_000
+MIN_RATE, MAX_RATE = 1_000, 768_000
 # Lossy codecs and float files overshoot 1 a little. Far more means another scale.
 _MAX_PEAK = 16.0
 _UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's, for FLAC that was written to a pipe
@@ -30,6 +30,13 @@ _WAV_PLACEHOLDER = 0x7FF00000  # sizes from here up stand for "unknown"
 
 class AudioError(UserError):
     """Audio that can't be read. The message names its source."""
+
+
+def scale_fault(samples: np.ndarray) -> str:
+    """What is wrong with the values of these float samples, if anything."""
+    peak = np.abs(samples).max(initial=0)
+    fault = f"it has a sample of {peak:g}; float audio must lie in -1 to 1"
+    return "" if peak <= _MAX_PEAK else fault
 
 
 class _Decoder(soundfile.SoundFile):
@@ -81,18 +88,25 @@ class Recording:
             "Correct its times."
         )
 
-    def seconds(self, decode: bool) -> float:
-        """The length, found by decoding everything or else from the header."""
+    def rest(self) -> Iterator[np.ndarray]:
+        """All that has not been read yet, a block at a time."""
+        return self._blocks(_UNKNOWN_LENGTH)
+
+    def require_whole(self) -> None:
         # libsndfile reads a WAV file that lacks its end, and only notes that in its log.
         if (sizes := _WAV_SIZES.search(self._decoder.extra_info)) and (
             int(sizes[2]) + _WAV_SLACK < int(sizes[1]) < _WAV_PLACEHOLDER
         ):
             raise AudioError(f"{self.source}: cut short, at {sizes[2]} of {sizes[1]} bytes.")
+
+    def seconds(self, decode: bool) -> float:
+        """The length, found by decoding everything or else from the header."""
+        self.require_whole()
         if not decode and self._decoder.frames != _UNKNOWN_LENGTH:
             if not self._can_seek:
                 return self._decoder.frames / self.rate
             self._skip_to(self._decoder.frames - 1)  # fails if the file was cut short
-        for _ in self._blocks(_UNKNOWN_LENGTH):
+        for _ in self.rest():
             pass
         return self._position / self.rate
 
@@ -107,8 +121,7 @@ class Recording:
         while self._position < until:
             with self._decoding():
                 block = self._decoder.read(min(_BLOCK, until - self._position), dtype="float32")
-                if not (peak := np.abs(block).max(initial=0)) <= _MAX_PEAK:
-                    self._damage = f"it has a sample of {peak:g}; float audio must lie in -1 to 1"
+                self._damage = scale_fault(block)
                 if not len(block) and self._decoder.format == "MP3" and self._has_more_frames():
                     self._damage = (
                         "this MP3 file is longer than its header says, so its end can't be read. "
@@ -138,11 +151,12 @@ class Recording:
 
 
 @contextmanager
-def open_recording(source: str) -> Iterator[Recording]:
+def open_recording(source: str, files_only: bool = False) -> Iterator[Recording]:
     """Open a wav.scp value. A command's output waits in a temporary file, not in memory."""
+    runs = is_command(source) and not files_only
     with ExitStack() as stack:
         file: IO[bytes]
-        if is_command(source):
+        if runs:
             file = stack.enter_context(tempfile.TemporaryFile())
             try:
                 run_command(source, file)
@@ -151,7 +165,7 @@ def open_recording(source: str) -> Iterator[Recording]:
         elif not os.path.isfile(source):  # noqa: PTH113 (Path.is_file raises on overlong names)
             raise AudioError(f"{source}: no such audio file.")
         try:
-            if not is_command(source):
+            if not runs:
                 file = stack.enter_context(Path(source).open("rb"))
             # libsndfile closes the descriptor when it fails, so it gets one of its own.
             decoder = stack.enter_context(_Decoder(os.dup(file.fileno())))
@@ -159,22 +173,25 @@ def open_recording(source: str) -> Iterator[Recording]:
             raise AudioError(f"{source}: {error.strerror}.") from None
         except soundfile.LibsndfileError as error:
             head = os.pread(file.fileno(), 1024, 0)
-            raise AudioError(f"{source}: {_why_unreadable(source, head, error)}") from None
-        if not _MIN_RATE <= decoder.samplerate <= _MAX_RATE:
+            why = _why_unreadable("FILE" if runs else shlex.quote(source), head, error, files_only)
+            raise AudioError(f"{source}: {why}") from None
+        if not MIN_RATE <= decoder.samplerate <= MAX_RATE:
             raise AudioError(f"{source}: its header gives a rate of {decoder.samplerate} Hz.")
         yield Recording(source, decoder)
 
 
-def _why_unreadable(source: str, head: bytes, error: soundfile.LibsndfileError) -> str:
-    path = "FILE" if is_command(source) else shlex.quote(source)
+def _why_unreadable(
+    path: str, head: bytes, error: soundfile.LibsndfileError, files_only: bool
+) -> str:
     if not head:
         return "the file is empty."
     if head.startswith(b"NIST_1A") and b"shorten" in head:
-        return (
-            "this SPHERE file is compressed with shorten. Install sph2pipe, and give its audio "
-            f"in wav.scp as: sph2pipe -f wav -p {path} |"
-        )
-    return (
-        f"not readable as audio ({error.error_string.rstrip('.')}). For another format, such as "
-        f"M4A, convert it or give it in wav.scp as: ffmpeg -i {path} -f wav - |"
-    )
+        cause = "this SPHERE file is compressed with shorten. Install sph2pipe, and"
+        command = f"sph2pipe -f wav -p {path}"
+    else:
+        reason = error.error_string.rstrip(".")
+        cause = f"not readable as audio ({reason}). For another format, such as M4A,"
+        command = f"ffmpeg -i {path} -f wav -"
+    if files_only:
+        return f"{cause} convert it with: {command} > NEW.wav"
+    return f"{cause} convert it or give it in wav.scp as: {command} |"

@@ -1,5 +1,6 @@
 """Log mel filterbank features, equal to those of Kaldi's `compute-fbank-feats --dither=0`."""
 
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -38,6 +39,19 @@ def fbank(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:
             np.matmul(squares[:, points], weights, out=block[:, bins])
         np.log(np.maximum(block, _ENERGY_FLOOR, out=block), out=block)
     return features
+
+
+def stream_fbank(blocks: Iterable[np.ndarray], settings: FeatureSettings) -> Iterator[np.ndarray]:
+    """The `fbank` of the joined blocks of samples, some frames at a time."""
+    samples = np.empty(0, np.float32)
+    for block in blocks:
+        samples = np.concatenate([samples, block])
+        # With a shift longer than the window, the next frame may start in a later block.
+        whole_shifts = len(samples) // settings.shift_samples
+        features = fbank(samples, settings)[:whole_shifts]
+        samples = samples[len(features) * settings.shift_samples :]
+        yield features
+    yield fbank(samples, settings)
 
 
 def _emphasised_frames(span: np.ndarray, shift: int, out: np.ndarray) -> None:
