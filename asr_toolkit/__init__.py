@@ -4,13 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from asr_toolkit.inference.recognizer import Recognizer
     from asr_toolkit.models.model_file import load_model
 
 __version__ = "0.1.0"
-__all__ = ["load_model"]
+__all__ = ["Recognizer", "load_model"]
 
 # Imported on first use, so that commands that need no torch don't wait for it.
-_EXPORTS = {"load_model": "asr_toolkit.models.model_file"}
+_EXPORTS = {
+    "Recognizer": "asr_toolkit.inference.recognizer",
+    "load_model": "asr_toolkit.models.model_file",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,1 +1,1 @@
-"""Running a trained model over a manifest."""
+"""Running a trained model over a manifest, or over audio."""

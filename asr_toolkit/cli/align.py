@@ -1,0 +1,65 @@
+"""`asrtk align`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from asr_toolkit.errors import UserError
+from asr_toolkit.files import read_text
+from asr_toolkit.inference.cut_settings import CutSettings
+from asr_toolkit.inference.results import Result
+from asr_toolkit.inference.settings import DecodeRunSettings
+from asr_toolkit.inference.writers import WRITERS, print_text, recording_id
+from asr_toolkit.options import Parser
+
+
+def main(argv: Sequence[str]) -> None:
+    parser = Parser("asrtk align", "Find the times of a transcript's words in a recording.")
+    parser.add_argument("model", type=Path, help="a model file")
+    parser.add_argument("audio", help="an audio file")
+    parser.add_argument("text", type=Path, help="what is said in it, one utterance a line")
+    parser.add_argument("--format", choices=WRITERS, default="ctm", help="(default: ctm)")
+    parser.add_argument(
+        "--data-dir",
+        type=Path,
+        metavar="DIR",
+        help="also write a Kaldi data directory, whose `segments` and `text` hold the lines",
+    )
+    parser.add_settings(CutSettings)
+    parser.add_settings(DecodeRunSettings)
+    arguments = parser.parse(argv)
+    audio, folder, text = Path(arguments.audio), arguments.data_dir, read_text(arguments.text)
+    if folder:
+        _check_folder(folder, audio)
+
+    # Here, so that --help and a wrong flag don't wait for torch.
+    from asr_toolkit.inference.recognizer import Recognizer
+    from asr_toolkit.models.runtime import tune_process
+
+    tune_process()
+    recognizer = Recognizer.from_flags(arguments.model, parser, argv)
+    result = recognizer.align(arguments.audio, text, name=str(arguments.text))
+    if folder:
+        _write_data_dir(folder, audio, result)
+    print_text(WRITERS[arguments.format](result, audio.stem))
+
+
+def _check_folder(folder: Path, audio: Path) -> None:
+    from asr_toolkit.corpus.commands import is_command
+
+    if folder.exists() and any(folder.iterdir()):
+        raise UserError(
+            f"{folder} is not empty. Give --data-dir a new folder; `asrtk data combine` joins them."
+        )
+    if is_command(str(audio)):
+        raise UserError(f"in wav.scp, {audio} would be run as a command. Rename the file.")
+
+
+def _write_data_dir(folder: Path, audio: Path, result: Result) -> None:
+    from asr_toolkit.corpus.datadir import Utterance, write_data_dir
+
+    name, path = recording_id(audio.stem), str(audio.absolute())
+    utterances = [
+        Utterance(f"{name}-{number:06}", path, line.text, name, name, line.start, line.end)
+        for number, line in enumerate(result.segments, start=1)
+    ]
+    write_data_dir(folder, utterances)

@@ -1,0 +1,98 @@
+"""Where each token of a known sequence lies and how likely it is, for every kind of model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asr_toolkit.models.batch import BLANK, log_softmax, pad
+from asr_toolkit.models.hybrid import HybridModel
+from asr_toolkit.search.alignment import ctc_spans, emission_frames, frames_needed
+
+_WILDCARD_COST = 1.0  # so that a known token wins its own frames from an unknown neighbour
+
+
+@dataclass(frozen=True)
+class TokenMarks:
+    """Each is (tokens,). Times are in encoder frames, in order, and never overlap."""
+
+    starts: np.ndarray
+    ends: np.ndarray
+    log_probs: np.ndarray
+
+
+def ctc_scores(model: HybridModel, encoded: Tensor, wildcard: int | None) -> np.ndarray:
+    """(frames, outputs) for one utterance. The token `wildcard` matches whatever is said."""
+    assert model.ctc is not None
+    log_probs = model.ctc(encoded[None])[0].cpu().numpy()
+    if wildcard is not None:
+        log_probs[:, wildcard] = log_probs[:, BLANK + 1 :].max(1) - _WILDCARD_COST
+    return log_probs
+
+
+@torch.inference_mode()
+def mark_tokens(
+    model: HybridModel,
+    encoded: Tensor,
+    lengths: Tensor,
+    rows: Sequence[Sequence[int]],
+    wildcard: int | None = None,
+) -> list[TokenMarks]:
+    """Times are CTC's if it can spell the tokens. Log probabilities are the mean over the heads."""
+    attended = _by_attention(model, encoded, lengths, rows) if model.decoder else None
+    results = []
+    for number, (tokens, length) in enumerate(zip(rows, lengths.tolist(), strict=True)):
+        heads, own = [], encoded[number, :length]
+        if model.ctc and frames_needed(tokens) <= length:
+            heads.append(_by_ctc(ctc_scores(model, own, wildcard), tokens))
+        if attended:
+            heads.append(attended[number])
+        if model.transducer and not heads:
+            heads.append(_by_transducer(model, own, tokens))
+        log_probs = np.mean([head.log_probs for head in heads], axis=0)
+        results.append(TokenMarks(heads[0].starts, heads[0].ends, log_probs))
+    return results
+
+
+def _by_ctc(log_probs: np.ndarray, tokens: Sequence[int]) -> TokenMarks:
+    starts, ends = ctc_spans(log_probs, tokens)
+    spans = zip(starts, ends, tokens, strict=True)
+    peaks = [log_probs[start:end, token].max() for start, end, token in spans]
+    return TokenMarks(starts, ends, np.array(peaks))
+
+
+def _by_attention(
+    model: HybridModel, encoded: Tensor, lengths: Tensor, rows: Sequence[Sequence[int]]
+) -> list[TokenMarks]:
+    """The frames, in order, that the tokens attend to most."""
+    assert model.decoder is not None
+    labels, _ = pad([np.array(tokens, np.int64) for tokens in rows], encoded.device)
+    logits, steps = model.decoder(encoded, lengths, labels)
+    log_probs = log_softmax(logits[:, :-1]).gather(2, labels[:, :, None])[:, :, 0].cpu().numpy()
+    weights = torch.cat(steps, dim=1).clamp(min=1e-8).log().cpu().numpy()
+    results = []
+    for number, (tokens, length) in enumerate(zip(rows, lengths.tolist(), strict=True)):
+        count = len(tokens)
+        frames = emission_frames(np.zeros((length, count + 1)), weights[number, :count, :length].T)
+        results.append(_at_frames(frames, log_probs[number, :count]))
+    return results
+
+
+def _by_transducer(model: HybridModel, encoded: Tensor, tokens: Sequence[int]) -> TokenMarks:
+    assert model.transducer is not None
+    labels, counts = pad([np.array(tokens, np.int64)], encoded.device)
+    lengths = torch.tensor([len(encoded)], device="cpu")
+    lattice = model.transducer.lattice(encoded[None], lengths, labels, counts)
+    blank, label = (scores[0].cpu().numpy() for scores in lattice)
+    frames = emission_frames(blank[:, : len(tokens) + 1], label[:, : len(tokens)])
+    return _at_frames(frames, label[frames, np.arange(len(tokens))])
+
+
+def _at_frames(frames: np.ndarray, log_probs: np.ndarray) -> TokenMarks:
+    """Tokens that fall on one frame each get a share of it."""
+    firsts = np.searchsorted(frames, frames)
+    shares = np.searchsorted(frames, frames, "right") - firsts
+    places = np.arange(len(frames)) - firsts
+    return TokenMarks(frames + places / shares, frames + (places + 1) / shares, log_probs)

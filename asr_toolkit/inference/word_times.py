@@ -1,0 +1,81 @@
+"""From the marks of tokens to words with times and confidences."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from asr_toolkit.inference.pieces import Piece
+from asr_toolkit.inference.results import Word
+from asr_toolkit.inference.token_marks import TokenMarks
+from asr_toolkit.text.dictionary import WORD_START
+from asr_toolkit.text.normalize import is_unspaced
+from asr_toolkit.text.tokenizer import Tokenizer
+
+_REACH = 0.4  # seconds that a word may extend to each side of its tokens
+
+
+class Spelling(NamedTuple):
+    """A word, and where its tokens are in a sequence."""
+
+    word: str
+    first: int
+    end: int
+
+
+def parts_words(before: str, after: str) -> bool:
+    """In scripts without spaces, a word is one token or character, with its marks."""
+    is_mark = unicodedata.category(after[0]).startswith("M")
+    return (is_unspaced(before[-1]) or is_unspaced(after[0])) and not is_mark
+
+
+def spellings(tokens: Sequence[int], tokenizer: Tokenizer) -> list[Spelling]:
+    """The words of a hypothesis. Tokens that are only a gap belong to none."""
+    spans: list[list[int]] = []
+    before = ""  # the last token's text, if its word may go on
+    for place, token in enumerate(tokens):
+        name, text = tokenizer.tokens[token], tokenizer.decode([token])
+        opens = tokenizer.unit == "word" or (name[0] == WORD_START and tokenizer.unit != "char")
+        if text and before and not opens and not parts_words(before, text):
+            spans[-1][1] = place + 1
+        elif text:
+            spans.append([place, place + 1])
+        before = text
+    return [Spelling(tokenizer.decode(tokens[first:end]), first, end) for first, end in spans]
+
+
+def timed_words(
+    words: Sequence[Spelling], marks: TokenMarks, piece: Piece, stride: int, frame_seconds: float
+) -> list[Word]:
+    """Models mark only a moment of each token, so words are widened over the sound around them."""
+    if not words:
+        return []
+    # The last encoder frame may cover fewer feature frames than the others.
+    encoder_frames = np.arange(math.ceil(len(piece.sound) / stride) + 1)
+    edges = np.minimum(encoder_frames * stride, len(piece.sound))
+    cores = [(marks.starts[word.first], marks.ends[word.end - 1]) for word in words]
+    spans = _widened(np.interp(cores, encoder_frames, edges), piece.sound, _REACH / frame_seconds)
+    times = np.round((piece.first + spans) * frame_seconds, 3).tolist()
+    return [
+        Word(word, start, stop, round(math.exp(marks.log_probs[first:end].min()), 4))
+        for (word, first, end), (start, stop) in zip(words, times, strict=True)
+    ]
+
+
+def _widened(cores: np.ndarray, sound: np.ndarray, reach: float) -> np.ndarray:
+    """(words, 2) frames. Neighbours meet halfway, unless a pause lies between them."""
+    edges = np.concatenate([[0], cores.ravel(), [len(sound)]])
+    gaps = edges.reshape(-1, 2)  # a view: before each word, and after the last
+    for number, (left, right) in enumerate(gaps.tolist()):
+        first = math.ceil(left)
+        quiet = first + np.flatnonzero(~sound[first : math.floor(right)])
+        if len(quiet):
+            end, start = quiet[0], quiet[-1] + 1
+        elif 0 < number < len(cores):
+            end = start = (left + right) / 2
+        else:
+            end, start = right, left
+        gaps[number] = min(end, left + reach), max(start, right - reach)
+    return edges[1:-1].reshape(-1, 2)
