@@ -34,6 +34,7 @@ class Text:
 
     def sentences(self) -> Iterator[tuple[int, str]]:
         """Each with its line number. None is empty."""
+        lines: Iterator[tuple[int, str]]
         if self.path.is_dir():
             lines = ((number, text) for number, _, text in read_rows(self.file))
         elif self.is_tokenized:

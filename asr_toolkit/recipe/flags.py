@@ -33,7 +33,7 @@ _FORWARDED = """\
 Any flag of `asrtk train --help` or `asrtk recog --help` is forwarded, and overrides the
 config: --epochs, --ngpu, --device cpu, --num-nodes, --resume, --etype, --beam-size and so on.
 A name that several steps share means training; --decode-NAME reaches decoding, --lm-NAME
-`asrtk lm-train`, and --split-seed the seed of the sets. --lm-text adds text for the language model."""
+`asrtk lm-train` (--lm-text adds text), and --split-seed the seed of the sets."""
 _DATA_SETTINGS: dict[str, tuple[type, ...]] = {
     "fbank": (FeatureSettings, StoreSettings),
     "units": (UnitSettings,),

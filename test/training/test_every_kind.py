@@ -106,7 +106,8 @@ def test_a_saved_model_is_the_one_that_was_trained(kind, tmp_path):
 
 
 def test_a_few_utterances_are_learnt_by_heart(kind, tmp_path, out):
-    flags = [*kind.flags, "--epochs=3", "--batch-size=3", "--report-interval-iters=1000"]
+    epochs = 8 if kind.is_lm or "--mtlalpha=1" in kind.flags else 3  # these need more updates
+    flags = [*kind.flags, f"--epochs={epochs}", "--batch-size=3", "--report-interval-iters=1000"]
     if kind.is_lm:
         sentence = "abc cba aab\n"
         assert TextDump.make(tmp_path, sentence * 150, sentence).train_here(out, *flags) == 0

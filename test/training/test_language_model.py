@@ -68,10 +68,8 @@ def test_each_setting_changes_what_is_learned(trained, tmp_path, out, change):
 
 
 def test_an_espnet_config_loads(tmp_path, out):
-    keys = (
-        "layer: 1\nunit: 9\nopt: sgd\nsortagrad: 0\nbatchsize: 4\nepoch: 2\npatience: 3\nmaxlen: 40"
-    )
-    (tmp_path / "lm.yaml").write_text(keys + "\nbackend: pytorch\ngradclip: 5.0\n")
+    keys = "layer: 1\nunit: 9\nopt: sgd\nsortagrad: 0\nbatchsize: 4\nepoch: 2\npatience: 3"
+    (tmp_path / "lm.yaml").write_text(keys + "\nmaxlen: 40\nbackend: pytorch\ngradclip: 5.0\n")
     text = TextDump.make(tmp_path)
     assert text.train_here(out, f"--config={tmp_path}/lm.yaml") == 0
     assert saved(out).model.settings.layer == 1

@@ -21,7 +21,7 @@ class StridedConvolutions(nn.Module):
             margin = (kernel[0] // 2, kernel[1] // 2)
             inputs, bins = channels if number else 1, -(-bins // stride[1])
             self.convolutions.append(nn.Conv2d(inputs, channels, kernel, stride, margin))
-            self.norms.append(nn.LayerNorm((bins, channels)))
+            self.norms.append(nn.LayerNorm([bins, channels]))
         self.output_size = bins * channels
 
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
