@@ -1,5 +1,6 @@
 """Write a model's normaliser, encoder and CTC head as one ONNX file, for input of any length."""
 
+import os
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,6 +24,8 @@ def main(argv: Sequence[str]) -> None:
     ):
         raise UserError(f"{arguments.out} is a folder or the model itself. Name a new .onnx file.")
 
+    # Unless this is set before it loads, ONNX Runtime reports its use to Microsoft.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     # Here, so that --help and a wrong flag don't wait for torch.
     from asr_toolkit.inference.export import export
 

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -16,6 +17,7 @@ from asr_toolkit.models.ctc import best_frames, collapse
 from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.text.tokenizer import Tokenizer
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 pytest.importorskip("onnx", reason="the onnx extra is not installed")
 onnxruntime = pytest.importorskip("onnxruntime", reason="the onnx extra is not installed")
 
@@ -106,6 +108,12 @@ def test_a_graph_that_differs_from_torch_is_not_written(monkeypatch, capsys):
     assert main(EXPORT) == 1
     assert "differ from torch's" in capsys.readouterr().err
     assert Path("model.onnx").read_text() == "old"
+
+
+def test_onnx_runtime_is_told_to_send_no_telemetry(monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    assert main(EXPORT) == 1  # there is no model, so no session starts
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 
 
 def test_what_cant_be_exported_gets_a_message(monkeypatch, capsys):
