@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from asr_toolkit.errors import UserError
+from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.scoring.rates import check_texts
 from asr_toolkit.scoring.transcripts import read_transcripts
 from asr_toolkit.text.normalize import split_words
@@ -24,7 +24,11 @@ def read_decode(folder: Path) -> tuple[dict[str, str], dict[str, str]]:
         check_texts(references, hypotheses)
     except UserError as error:
         raise UserError(f"{folder}: {error}") from None
-    return references, {name: hypotheses.get(name, "") for name in references}
+    if missing := [name for name in references if name not in hypotheses]:
+        raise UserError(
+            f"{folder / 'hyp.trn'} lacks {some_of(missing, 3)}. Score the decode again."
+        )
+    return references, hypotheses
 
 
 def _read(path: Path) -> dict[str, str]:

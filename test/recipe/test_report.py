@@ -105,7 +105,7 @@ def test_rates_speakers_confusions_and_alignments():
     assert [(row[0], row[3]) for row in speakers] == [("bob", "60.00"), ("ann", "20.00")]
     confusions = [texts(page.find(f"of-{kind}")[0], "td") for kind in "SDI"]
     assert confusions == [["two → too", "2"], ["six", "1"], ["uh", "1"]]
-    assert texts(page, "h4") == ["bob-1 3 wrong for 5 words", "ann-2 1 wrong for 2 words"]
+    assert texts(page, "h4") == ["bob-1 3 errors in 5 words", "ann-2 1 error in 2 words"]
     worst = page.find("alignment")[0]
     assert [texts(worst, kind) for kind in "SDI"] == [["two too"], ["six –"], ["– uh"]]
     assert not page.find("curves") and not page.find("attention")
@@ -218,6 +218,7 @@ def test_transcripts_ids_and_names_stay_text():
     [
         ("decode/hyp.trn", None, "exp/decode is not a scored decode: it has no hyp.trn"),
         ("decode/hyp.trn", "a (other)", "exp/decode: there are hypotheses with no reference"),
+        ("decode/hyp.trn", "one (ann-1)", "exp/decode/hyp.trn lacks ann-2, bob-1"),
         ("decode/score.json", '{"version": 99}', "Score the decode again"),
         ("results/log", "[{", "exp/results/log:1: not valid JSON"),
         ("results/log", "[1]", "not a log of `asrtk train`"),

@@ -13,7 +13,7 @@ from asr_toolkit.files import read_json
 
 WIDTH, HEIGHT = 280, 140  # of a chart, without its labels
 _MAX_POINTS = 300
-_WIDE_RANGE = 20  # a loss that falls by more than this factor gets a logarithmic axis
+_WIDE_RANGE = 20  # a figure that falls by more than this factor gets a logarithmic axis
 _PREFIXES = {"training": "main/", "validation": "validation/main/"}
 _TITLES = {
     "loss": "Loss",
@@ -81,7 +81,7 @@ def _chart(name: str, x_name: str, lines: Mapping[str, np.ndarray]) -> Chart:
     everything = np.concatenate(list(lines.values()))
     (_, low), (right, high) = everything.min(0), everything.max(0)
     right = right or 1
-    is_logarithmic = name.startswith("loss") and 0 < _WIDE_RANGE * low < high
+    is_logarithmic = name != "acc" and 0 < _WIDE_RANGE * low < high
     y_marks = _powers_of_ten(low, high) if is_logarithmic else round_marks(min(0, low), high)
     warp = np.log if is_logarithmic else np.asarray
     bottom, top = warp(y_marks[0]), warp(y_marks[-1])

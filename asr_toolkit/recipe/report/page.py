@@ -51,6 +51,7 @@ def _template() -> jinja2.Template:
     environment.filters.update(
         flag=flag,
         count="{:,}".format,
+        counted=lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
         percent="{:.2f}".format,
         duration=lambda seconds: timedelta(seconds=round(seconds)),
     )
