@@ -116,6 +116,27 @@ def test_banded_filters_equal_the_convolution(atype, frames):
     torch.testing.assert_close(losses_and_gradient(model, batch), banded)
 
 
+@pytest.mark.parametrize("atype", ["add", "location"])
+def test_a_step_taken_in_pieces_equals_the_whole_one(atype):
+    decoder = model_with(atype, adim=200).decoder
+    # 200,000 values an utterance, so pieces of two utterances, and then one.
+    memory, state = decoder.start(torch.randn(3, 100, 12).double(), torch.tensor([100, 7, 60]), 10)
+    query = torch.randn(3, 10, 8).double()
+    whole = decoder.attention(memory, query, state.attention)
+    with torch.no_grad():
+        torch.testing.assert_close(decoder.attention(memory, query, state.attention), whole)
+
+
+def test_location_attention_equals_its_definition():
+    decoder, encoded = model_with("location").decoder, torch.randn(1, 9, 12).double()
+    head, query = decoder.attention, torch.randn(1, 1, 8).double()
+    last = torch.rand(1, 1, 9).double()
+    hidden = head.key(encoded) + head.query(query) + head.location(head.filters(last).mT)
+    weights = (2 * head.energy(hidden.tanh())).mT.softmax(2)
+    found = head(head.remember(encoded, torch.tensor([9])), query, (last,))
+    torch.testing.assert_close(found, (weights @ encoded, (weights,)))
+
+
 def test_no_two_types_are_the_same():
     batch = batch_of(random_examples((20, 4)))
     losses = {model_with(atype)(batch).per_utterance.item() for atype in ATTENTION_TYPES}

@@ -16,11 +16,16 @@ from asr_toolkit.models.settings import ModelSettings
 #   recurrent  an LSTM over each filter's peak  its output and cell, (batch, beam, adim)
 Past = Literal["last", "window", "sum", "recurrent"]
 
+_CACHED_VALUES = 2**19  # about as many as stay in a CPU's cache between passes over them
+
 
 class Additive(Attention):
     """A frame's energy is scale x g . tanh(key + query + location).
 
     With a `reach`, earlier weights pass through filters that see so many frames to each side.
+
+    tanh(x) is computed as 2 sigmoid(2x) - 1, which is faster on a CPU. The factors go into the
+    small operands, and the softmax cancels the constant.
     """
 
     def __init__(
@@ -49,7 +54,7 @@ class Additive(Attention):
         frames, band = encoded.size(1), None
         if self.filters is not None and frames <= self.max_band_frames:
             band = self.filters.band(frames)
-        return [HeadMemory(self.key(encoded), band)]
+        return [HeadMemory(2 * self.key(encoded), band)]
 
     def start(self, memory: Memory, beam: int) -> AttentionState:
         (even,) = super().start(memory, beam)
@@ -66,18 +71,34 @@ class Additive(Attention):
         if self.past == "recurrent":
             carried = self._track_peaks(memory, state)
             query = query + carried[0]
-        # The step's largest tensor, (batch, beam, frames, adim), is made once and then reused.
-        if self.past in (None, "recurrent"):
-            hidden = own.keys[:, None] + query[:, :, None]
-        else:
-            hidden = self.location(self._filtered(state[-1], own))
-            hidden = hidden.add_(own.keys[:, None]).add_(query[:, :, None])
-        weights = memory.weigh(self.scale * (hidden.tanh_() @ self.energy.weight[0]))
+        terms = [own.keys, 2 * query]
+        if self.past not in (None, "recurrent"):
+            terms.append(self._filtered(state[-1], own))
+        weights = memory.weigh(self._energies_in_pieces(terms))
         if self.past == "window":
             carried = (torch.cat([state[1][:, :, 1:], weights[:, :, None]], dim=2),)
         elif self.past == "sum":
             carried = (state[1] + weights,)
         return weights, *carried
+
+    def _energies_in_pieces(self, terms: list[Tensor]) -> Tensor:
+        """A search on a CPU takes a few utterances at a time. Training keeps all values anyway."""
+        keys, query = terms[:2]
+        rows = max(1, _CACHED_VALUES // (keys.shape[1:].numel() * query.size(1)))
+        if rows >= len(keys) or torch.is_grad_enabled() or not keys.is_cpu:
+            return self._energies(*terms)
+        pieces = zip(*(term.split(rows) for term in terms), strict=True)
+        return torch.cat([self._energies(*piece) for piece in pieces])
+
+    def _energies(self, keys: Tensor, query: Tensor, filtered: Tensor | None = None) -> Tensor:
+        # The step's largest tensor, (batch, beam, frames, adim), is made once and then reused.
+        if filtered is None:
+            hidden = keys[:, None] + query[:, :, None]
+        else:
+            # Laid out as (channels, adim), the weight makes the backward pass's products faster.
+            hidden = filtered @ (2 * self.location.weight).t().contiguous()
+            hidden = hidden.add_(keys[:, None]).add_(query[:, :, None])
+        return hidden.sigmoid_() @ (2 * self.scale * self.energy.weight[0])
 
     def _filtered(self, weights: Tensor, own: HeadMemory) -> Tensor:
         """(batch, beam, frames, channels)"""

@@ -13,7 +13,7 @@ AttentionState = tuple[Tensor, ...]
 
 @dataclass(frozen=True)
 class HeadMemory:
-    keys: Tensor  # (batch, frames, adim)
+    keys: Tensor  # (batch, frames, adim), in whatever form the head needs at each step
     band: Tensor | None = None  # the location filters as one matrix, the same for every utterance
 
 
