@@ -1,0 +1,1 @@
+"""Converting the RNN models and language models of ESPnet1."""
