@@ -44,10 +44,13 @@ def with_language(model_file: ModelFile, files: LanguageFiles) -> tuple[ModelFil
     if files.hotwords:
         model_file = replace(model_file, hotwords=_read_hotwords(files.hotwords, spelling))
 
-    with _naming(files.rnnlm or files.word_rnnlm):
-        lm = _rnn_predictor(model_file.lm, tokenizer, spelling) if model_file.lm else None
-    with _naming(files.ngram_model):
-        ngram = model_file.ngram and _ngram_predictor(model_file.ngram, tokenizer, spelling)
+    lm = ngram = None
+    if model_file.lm:
+        with _naming(files.rnnlm or files.word_rnnlm):
+            lm = _rnn_predictor(model_file.lm, tokenizer, spelling)
+    if model_file.ngram:
+        with _naming(files.ngram_model):
+            ngram = _ngram_predictor(model_file.ngram, tokenizer, spelling)
     hotwords = Hotwords(model_file.hotwords, spelling) if model_file.hotwords else None
     return model_file, Fusion(hotwords, lm, ngram)
 
@@ -147,15 +150,17 @@ def _read_hotwords(path: Path, spelling: Spelling) -> tuple[str, ...]:
         raise UserError(
             f"{path} is over {MAX_HOTWORD_BYTES:,} bytes. For so many phrases, use --ngram-model."
         )
-    phrases, strange = [], []
+    phrases: list[str] = []
+    strange = []
     for number, line in read_lines(path):
         if len(phrase := " ".join(split_words(line))) > MAX_PHRASE_LENGTH:
             raise UserError(
                 f"{path}:{number}: a phrase has at most {MAX_PHRASE_LENGTH} characters. "
                 "Write one phrase a line."
             )
-        # Recognizers mostly write one letter case, and people type names in both.
-        forms = (phrase, phrase.lower(), phrase.upper())
+        # Recognizers mostly write one letter case and plain apostrophes, unlike people's editors.
+        typed = (phrase, phrase.replace("’", "'"))
+        forms = [form for one in typed for form in (one, one.lower(), one.upper())]
         if written := [form for form in forms if all(map(spelling.can_write, form.split()))]:
             phrases += filter(None, written[:1])
         else:

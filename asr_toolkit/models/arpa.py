@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -123,7 +124,7 @@ class _Reader:
 
     def _keys(self, numbers: array, words: list[bytes], lower_keys: np.ndarray) -> np.ndarray:
         ids = np.array([self.ids.get(word, -1) for word in words]).reshape(len(numbers), -1)
-        self._check((ids >= 0).all(1), numbers, "a word here is not among the 1-grams")
+        self._check(ids.min(1) >= 0, numbers, "a word here is not among the 1-grams")
         parents = ids[:, 0]
         for column in ids.T[1:-1]:
             parents = find_nodes(lower_keys, len(self.words), parents, column)
@@ -144,7 +145,7 @@ class _Reader:
         self.keys[: self.size] += ROOT * len(self.words)
         return begin, end, unknown
 
-    def _append(self, keys: np.ndarray | list[int], log_probs: object, backoffs: object) -> None:
+    def _append(self, keys: np.ndarray | list[int], log_probs: Any, backoffs: Any) -> None:
         new = slice(self.size, self.size + len(keys))
         self.keys[new], self.log_probs[new], self.backoffs[new] = keys, log_probs, backoffs
         self.size = new.stop
@@ -156,11 +157,11 @@ class _Reader:
         for values in (self.keys, self.log_probs, self.backoffs):
             values[first : self.size] = values[first : self.size][places]
         if len(twice := np.flatnonzero(keys[1:] == keys[:-1])):
-            node, words = first + twice[0], []
+            node, text = first + twice[0], ""
             for _ in range(order):
                 node, word = divmod(self.keys[node], len(self.words))
-                words.insert(0, self.words[word])
-            raise UserError(f"{self.path}: the {order}-gram {' '.join(words)} is listed twice.")
+                text = f"{self.words[word]} {text}"
+            raise UserError(f"{self.path}: the {order}-gram {text}is listed twice.")
 
     def _expect(self, heading: str, order: int) -> None:
         for number, fields in self.lines:

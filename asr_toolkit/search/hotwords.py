@@ -24,14 +24,15 @@ class Hotwords:
         self.bonuses = {_pattern(phrase, spelling): phrase.count(GAP) + 1 for phrase in phrases}
         # For each start of a pattern: the most that it earns in advance, and what may follow it.
         self.advances: dict[str, float] = {"": 0.0, GAP: 0.0}
-        self.followers: dict[str, set[str]] = defaultdict(set)
+        self.followers: dict[str, str] = defaultdict(str)
         for pattern, bonus in self.bonuses.items():
             letters = len(pattern.strip(GAP))
             for length, letter in enumerate(pattern):
                 start = pattern[:length]
                 advance = bonus * len(start.lstrip(GAP)) / letters
                 self.advances[start] = max(advance, self.advances.get(start, 0))
-                self.followers[start].add(letter)
+                if letter not in self.followers[start]:
+                    self.followers[start] += letter
             self.advances.setdefault(pattern, 0)
         self.tokens_by_letter: dict[str, list[int]] = defaultdict(list)
         for token, piece in enumerate(self.pieces):
@@ -84,9 +85,9 @@ class Hotwords:
         if matched:
             # Most tokens break the match at once, and then score as after the next shorter one.
             row = self._row(self._longest_start(matched[1:])).copy()
-            letters = self.followers.get(matched, set()) | ({GAP} & {matched[-1]})
+            letters = self.followers.get(matched, "") + GAP * matched.endswith(GAP)
         else:
-            row, letters = np.zeros(len(self.pieces)), set(self.tokens_by_letter)
+            row, letters = np.zeros(len(self.pieces)), "".join(self.tokens_by_letter)
         for letter in letters:
             for token in self.tokens_by_letter.get(letter, ()):
                 after, earned = self._walk(matched, self.pieces[token])

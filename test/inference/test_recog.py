@@ -147,7 +147,8 @@ FUSED = [
 
 
 @pytest.mark.parametrize(("file", "weight"), FUSED)
-def test_language_counts_by_its_weight_and_can_be_packed(model, manifest, language, file, weight):
+def test_language_counts_by_its_weight_and_can_be_packed(model, language, tmp_path, file, weight):
+    manifest = write_manifest(tmp_path / "two.json", utterances([30, 41]))
     plain, fused = recog(model, manifest), recog(model, manifest, file, f"{weight}=1.5")
     assert ranked(plain) != ranked(fused) != ranked(recog(model, manifest, file))
     assert ranked(recog(model, manifest, file, f"{weight}=1.5", "--batchsize=1")) == ranked(fused)
@@ -229,6 +230,13 @@ def test_hotwords_as_people_write_them(model, tmp_path, caplog):
             phrases(text)
     with pytest.raises(UserError, match="over 1,000,000 bytes"):
         phrases("a\n" * 500_001)
+
+
+def test_a_curly_apostrophe_in_a_hotword_is_a_plain_one(tmp_path):
+    (tmp_path / "phrases").write_text("A’b")
+    model_file = ModelFile(tiny_model(), Tokenizer([*TOKENS[:4], "'"]), None)
+    searcher = Searcher(model_file, parse_decoding([f"--hotwords={tmp_path}/phrases"]))
+    assert searcher.model_file.hotwords == ("a'b",)
 
 
 def word_errors(results):
