@@ -1,4 +1,4 @@
-"""Run by ESPnet's own Python, for `test_against_espnet.py`. One process does all, as it starts slowly.
+"""Run by ESPnet's own Python, for `test_against_espnet.py`: once, since it starts slowly.
 
 Its argument is a folder with `work.json`. Each model's folder gets ESPnet's files, and in
 `computed.pt` what ESPnet computes with it.
