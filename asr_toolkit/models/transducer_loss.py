@@ -1,7 +1,7 @@
 """The transducer's loss, in plain torch.
 
 A cell is one frame after some number of labels. Of its distribution over the outputs the loss needs
-two numbers, so the joint network runs on a chunk of cells at a time, and again in the backward pass.
+two numbers, so the joint network runs on a chunk of cells at a time, and again for the gradient.
 """
 
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ def _require_within(
 
 
 class JointLattice(torch.autograd.Function):
-    """Each cell's log probabilities of a blank and of its target: (batch, frames, labels + 1, 2)."""
+    """Each cell's log probabilities of blank and target: (batch, frames, labels + 1, 2)."""
 
     @staticmethod
     def forward(
@@ -70,7 +70,7 @@ class JointLattice(torch.autograd.Function):
         *inputs, targets, real = ctx.saved_tensors
         frames, histories, weight, bias = inputs
         exact, columns = _exact_type(frames), _columns(targets)
-        # Few alignments matter. The cells left out add up to less than an utterance's rounding error.
+        # Few alignments matter. The cells left out add up to less than a rounding error.
         sizes = pair_grads.abs().sum(3).masked_fill_(~real, 0)
         needed = real & ~(sizes < torch.finfo(exact).eps * sizes.mean((1, 2), keepdim=True))
 
