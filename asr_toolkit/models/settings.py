@@ -68,6 +68,11 @@ class ModelSettings:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[1-9]\d*(_[1-9]\d*)*", self.subsample):
             raise UserError(f"--subsample takes strides such as 1_2_2_1_1, not {self.subsample!r}.")
+        if self.projects_each_layer and not self.has_vgg and self.subsample.split("_")[0] != "1":
+            raise UserError(
+                f"--subsample {self.subsample} must start with 1: no input frame is dropped. "
+                "For fewer frames, raise --frame-shift."
+            )
         if self.etype == "conformer" and self.eprojs % (2 * self.eheads):
             raise UserError(
                 f"a Conformer's width, --eprojs {self.eprojs}, must be a multiple of twice "

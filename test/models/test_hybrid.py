@@ -1,5 +1,9 @@
 import itertools
+import re
+import sys
 import warnings
+from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -9,7 +13,7 @@ from tiny_models import BINS, OUTPUTS, batch_of, random_examples, tiny_model
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from asr_toolkit.batching.examples import Example
-from asr_toolkit.models.encoders import RECURRENT_ENCODERS
+from asr_toolkit.models.encoders import ENCODERS, RECURRENT_ENCODERS, EncoderKind
 from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.settings import SearchSettings
 
@@ -173,6 +177,49 @@ def test_each_setting_changes_the_training_loss(change):
     assert tiny_model(**change).train()(batch).per_utterance != tiny_model()(batch).per_utterance
 
 
+@pytest.mark.parametrize(
+    ("etype", "change"),
+    [
+        ("conformer", {"eheads": 3}),
+        ("conformer", {"cnn_module_kernel": 3}),
+        ("conformer", {"conv_channels": 3}),
+        ("conformer", {"dropout_rate": 0.5}),
+        ("deepspeech2", {"conv_channels": 3}),
+        ("deepspeech2", {"residual": True}),
+    ],
+    ids=str,
+)
+def test_each_setting_changes_the_encoder_that_it_is_for(etype, change):
+    batch = batch_of(random_examples((40, 3)))
+    models = (tiny_model(etype=etype, **settings).train() for settings in (change, {}))
+    assert len({model(batch).per_utterance.item() for model in models}) == 2
+
+
+@torch.no_grad()
+def test_the_conformers_attention_depends_on_distance_and_not_on_place():
+    attention = tiny_model(etype="conformer").encoder.blocks[0].attention
+    frames, padding = torch.randn(1, 9, 12).double(), torch.zeros(1, 9, dtype=torch.bool)
+
+    def at(times):
+        angles = times[:, None] * torch.tensor([1.0, 0.1, 0.01]).double()
+        return attention(frames, padding, (angles.cos(), angles.sin()))
+
+    times = torch.arange(9.0).double()
+    torch.testing.assert_close(at(times + 100), at(times))
+    assert not torch.allclose(at(2 * times), at(times))
+
+
+def test_the_manuals_new_encoder_works(monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/models.md").read_text()
+    code, entry = re.findall(r"```python\n(.*?)```", page.partition("Adding an")[2], re.DOTALL)
+    module = ModuleType("asr_toolkit.models.encoders.stacked")
+    exec(code, vars(module))
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    monkeypatch.setitem(ENCODERS, *eval(f"{{{entry}}}", {"EncoderKind": EncoderKind}).popitem())
+    test_losses_and_gradients_ignore_padding_and_batch_mates({"etype": "stacked"})
+    test_the_settings_know_the_encoders_length("stacked", 3)
+
+
 def test_dropout_is_off_in_evaluation():
     batch, model = (
         batch_of(random_examples((40, 3))),
@@ -181,7 +228,10 @@ def test_dropout_is_off_in_evaluation():
     assert model(batch).per_utterance == tiny_model()(batch).per_utterance
 
 
-@pytest.mark.parametrize(("etype", "stride"), [("blstmp", 6), ("blstm", 1), ("vggblstmp", 4)])
+@pytest.mark.parametrize(
+    ("etype", "stride"),
+    [("blstmp", 6), ("blstm", 1), ("vggblstmp", 4), ("conformer", 4), ("deepspeech2", 2)],
+)
 def test_the_settings_know_the_encoders_length(etype, stride):
     model = tiny_model(etype=etype, subsample="1_2_3_5")
     batch = batch_of(random_examples(*((frames, 0) for frames in range(1, 30))))

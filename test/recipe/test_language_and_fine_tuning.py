@@ -35,10 +35,12 @@ def test_a_language_model_is_trained_used_tuned_and_packed(finished, tmp_path, f
     shutil.rmtree(finished.one("exp/*/decode_*"))
     (finished / "conf/lm.yaml").write_text(LM)
     (tmp_path / "more.txt").write_text("ten ten six\n")
-    flags = [*flags, "--lm-text", "more.txt", "--tune", "true"]
+    flags = [*flags, "--lm-text", "more.txt"]
     output = finished.run(*flags)
     assert "on 9 utterances" in output and "validation perplexity" in output
     assert scores(finished, "decode_*") != plain
+    flags += ["--tune", "true"]
+    finished.run(*flags)
     tuned = read_yaml(finished.one("exp/*/tune_*/tuned.yaml"))
     packed = ModelFile.load(finished.one("exp/*/model.asr"))
     assert {name: packed.search[name.replace("-", "_")] for name in tuned} == {

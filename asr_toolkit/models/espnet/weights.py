@@ -77,6 +77,11 @@ def _renamed(name: str, renames: Renames) -> str | None:
     return name
 
 
+def our_name(name: str, settings: ModelSettings | LmSettings) -> str | None:
+    """The weight that one of ESPnet's becomes, if any."""
+    return _renamed(name, _renames(settings))
+
+
 def convert(
     weights: Mapping[str, Tensor],
     settings: ModelSettings | LmSettings,
