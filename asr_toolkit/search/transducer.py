@@ -74,7 +74,7 @@ class _Utterance:
         return results
 
 
-class _Grid:
+class _Grid(Scorer):
     """The networks' side of the search: where each hypothesis is, and what it has read."""
 
     def __init__(self, head: Transducer, encoded: Tensor, lengths: Tensor, beam: int) -> None:

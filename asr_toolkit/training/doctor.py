@@ -11,6 +11,8 @@ from asr_toolkit.errors import UserError
 from asr_toolkit.models.batch import log_softmax
 from asr_toolkit.models.ctc import ctc_losses
 from asr_toolkit.models.runtime import mixed_precision
+from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.models.transducer import Transducer
 
 
 def _convolution(values: Tensor) -> Tensor:
@@ -21,10 +23,19 @@ def _lstm(values: Tensor) -> Tensor:
     return nn.LSTM(8, 8, device=values.device)(values)[0]
 
 
-def _ctc_loss(values: Tensor) -> Tensor:
-    labels = torch.tensor([[1, 2], [3, 3]], device=values.device)
+def _targets(device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
     lengths, label_lengths = torch.tensor([[8, 6], [2, 2]], device="cpu")
-    return ctc_losses(log_softmax(values), lengths, labels, label_lengths)
+    return lengths, torch.tensor([[1, 2], [3, 3]], device=device), label_lengths
+
+
+def _ctc_loss(values: Tensor) -> Tensor:
+    return ctc_losses(log_softmax(values), *_targets(values.device))
+
+
+def _transducer_loss(values: Tensor) -> Tensor:
+    with values.device:
+        head = Transducer(8, ModelSettings(eprojs=8, dunits=8, joint_dim=8))
+    return head(values, *_targets(values.device))
 
 
 def _attention_loss(values: Tensor) -> Tensor:
@@ -37,6 +48,7 @@ KERNELS: dict[str, Callable[[Tensor], Tensor]] = {
     "LSTM": _lstm,
     "CTC loss": _ctc_loss,
     "attention loss": _attention_loss,
+    "transducer loss": _transducer_loss,
 }
 
 

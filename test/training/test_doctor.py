@@ -10,14 +10,19 @@ from asr_toolkit.cli import main
 
 def test_a_sound_machine_passes(capsys):
     assert main(["doctor"]) == 0
-    assert "convolution, LSTM, CTC loss, attention loss" in capsys.readouterr().out
+    assert "convolution, LSTM, CTC loss, attention loss, transducer loss" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
-    ("kernel", "name"),
-    [("conv2d", "convolution"), ("ctc_loss", "CTC loss"), ("nll_loss", "attention loss")],
+    ("owner", "kernel", "name"),
+    [
+        (torch.nn.functional, "conv2d", "convolution"),
+        (torch.nn.functional, "ctc_loss", "CTC loss"),
+        (torch.nn.functional, "nll_loss", "attention loss"),
+        (torch.Tensor, "logcumsumexp", "transducer loss"),
+    ],
 )
-def test_a_kernel_whose_backward_pass_fails_is_named(monkeypatch, capsys, kernel, name):
+def test_a_kernel_whose_backward_pass_fails_is_named(monkeypatch, capsys, owner, kernel, name):
     def fail(_):
         raise RuntimeError("cuDNN error: CUDNN_STATUS_NOT_INITIALIZED")
 
@@ -26,8 +31,8 @@ def test_a_kernel_whose_backward_pass_fails_is_named(monkeypatch, capsys, kernel
         result.register_hook(fail)
         return result
 
-    original = getattr(torch.nn.functional, kernel)
-    monkeypatch.setattr(torch.nn.functional, kernel, broken)
+    original = getattr(owner, kernel)
+    monkeypatch.setattr(owner, kernel, broken)
     assert main(["doctor", "--quick"]) == 1
     message = capsys.readouterr().err
     assert f"the {name} fails on cpu: cuDNN error" in message
