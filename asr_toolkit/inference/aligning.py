@@ -77,12 +77,11 @@ def _scores(
 def _recognized_scores(listener: Listener, encoded: Tensor, lengths: Tensor) -> list[np.ndarray]:
     """Scores under which the best path is the closest match of the text to what a search hears."""
     heard = [list(found[0].tokens) for found in listener.searcher.search(encoded, lengths)]
-    marked = mark_tokens(listener.model, encoded, lengths, heard)
     results = []
-    for tokens, marks, length in zip(heard, marked, lengths.tolist(), strict=True):
+    for tokens, length in zip(heard, lengths.tolist(), strict=True):
         scores = np.full((length, listener.model.outputs), _INSERTION, np.float32)
         scores[:, BLANK] = 0
-        frames = marks.starts.astype(int)
+        frames = np.arange(len(tokens)) * length // max(1, len(tokens))  # only their order matters
         scores[frames] = _SUBSTITUTION
         scores[frames, tokens] = 0
         results.append(scores)

@@ -10,6 +10,9 @@ from asr_toolkit.options import Parser, setting
 class CutSettings:
     """Long recordings."""
 
+    always_whole: float = setting(
+        8.0, "seconds up to which a file is decoded whole, whatever its pauses", minimum=0
+    )
     max_piece: float = setting(
         30.0,
         "the most seconds decoded at once; a longer file is always cut",

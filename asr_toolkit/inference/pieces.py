@@ -17,9 +17,7 @@ from asr_toolkit.search.recognize import MIN_FRAMES
 
 MARGIN = 0.3  # seconds of a pause that stay with the sound, as in the clips that models train on
 _SHORTEST_SOUND = 0.12  # seconds; less than this between two pauses is a click
-# A short recording is cut only if it is over this long and holds a pause of this length, which
-# an utterance seldom does: models that learned from single sentences do badly on several.
-_ALWAYS_WHOLE, _LONG_PAUSE = 8.0, 1.0
+_LONG_PAUSE = 1.0  # seconds: a sign of several utterances, on which some models do badly
 _DIP = 0.15  # seconds over which the quietest place is looked for, where there is no pause
 
 
@@ -35,6 +33,7 @@ class Cutter:
         self.features, self.threshold = features, settings.sound_threshold
         self.frame_seconds = features.shift_samples / features.sample_rate
         self.longest, self.pause = self.frames(settings.max_piece), self.frames(settings.min_pause)
+        self.whole = self.frames(settings.always_whole)
 
     def frames(self, seconds: float) -> int:
         return max(1, round(seconds / self.frame_seconds))
@@ -57,7 +56,7 @@ class Cutter:
         pieces, _ = self._pieces(held, offset, done, len(held))
         if pieces and not offset and not done and len(held) <= self.longest:
             sound = self._listen(held)[2]
-            if len(held) <= self.frames(_ALWAYS_WHOLE) or not self._has_long_pause(sound):
+            if len(held) <= self.whole or not self._has_long_pause(sound):
                 pieces = [Piece(0, held, sound)]
         yield from pieces
 

@@ -15,6 +15,7 @@ from asr_toolkit.text.normalize import is_unspaced
 from asr_toolkit.text.tokenizer import Tokenizer
 
 _REACH = 0.4  # seconds that a word may extend to each side of its tokens
+_EDGE = 0.1  # seconds of sound that take in the marks from the quiet beside them
 
 
 class Spelling(NamedTuple):
@@ -56,12 +57,23 @@ def timed_words(
     encoder_frames = np.arange(math.ceil(len(piece.sound) / stride) + 1)
     edges = np.minimum(encoder_frames * stride, len(piece.sound))
     cores = [(marks.starts[word.first], marks.ends[word.end - 1]) for word in words]
-    spans = _widened(np.interp(cores, encoder_frames, edges), piece.sound, _REACH / frame_seconds)
+    on_sound = _drawn_in(
+        np.interp(cores, encoder_frames, edges), piece.sound, _EDGE / frame_seconds
+    )
+    spans = _widened(on_sound, piece.sound, _REACH / frame_seconds)
     times = np.round((piece.first + spans) * frame_seconds, 3).tolist()
     return [
         Word(word, start, stop, round(math.exp(marks.log_probs[first:end].min()), 4))
         for (word, first, end), (start, stop) in zip(words, times, strict=True)
     ]
+
+
+def _drawn_in(frames: np.ndarray, sound: np.ndarray, edge: float) -> np.ndarray:
+    """A model that sees the whole piece may mark a word in the quiet at either end of it."""
+    first, last = np.flatnonzero(sound)[[0, -1]] + [0, 1]
+    edge = min(edge, (last - first) / 3)
+    inner = [first + edge, last - edge]
+    return np.interp(frames, [0, *inner, len(sound)], [first, *inner, last])
 
 
 def _widened(cores: np.ndarray, sound: np.ndarray, reach: float) -> np.ndarray:

@@ -1,0 +1,109 @@
+"""Where recordings are cut."""
+
+import tracemalloc
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from tone_models import FEATURES, RATE, say, sentences
+
+from asr_toolkit.features.fbank import fbank
+from asr_toolkit.inference.cut_settings import CutSettings
+from asr_toolkit.inference.pieces import Cutter
+
+LINES = sentences(50)
+
+
+def spans(samples, block=400, **settings):
+    features = fbank(samples, FEATURES)
+    blocks = np.split(features, range(block, len(features), block))
+    pieces = list(Cutter(FEATURES, CutSettings(**settings)).cut(blocks))
+    for piece in pieces:
+        np.testing.assert_array_equal(piece.features, features[piece.first :][: len(piece.sound)])
+    return [(piece.first / 100, (piece.first + len(piece.features)) / 100) for piece in pieces]
+
+
+def grouped(words, found):
+    """The text that lies within each span."""
+    return [
+        " ".join(word for word, start, end in words if first <= start + 0.03 < end <= last + 0.03)
+        for first, last in found
+    ]
+
+
+def noise(seconds, level, seed=1):
+    return np.random.default_rng(seed).normal(0, level, round(seconds * RATE))
+
+
+@pytest.mark.parametrize("background", ["digital", "low", "loud", "hum", "changing"])
+def test_cuts_fall_in_the_pauses(background):
+    samples, words = say(*LINES, noise={"digital": 0, "loud": 0.1}.get(background, 0.001))
+    time = np.arange(len(samples)) / RATE
+    if background == "hum":
+        samples += 0.5 * np.sin(2 * np.pi * 120 * time)
+    if background == "changing":
+        samples += noise(len(time) / RATE, 0.03) * (time // 13 % 2)
+    assert grouped(words, spans(samples)) == LINES
+
+
+def test_the_blocks_change_nothing():
+    samples, _ = say(*LINES, pause=0.7)
+    assert spans(samples, 10**6, max_piece=3) == spans(samples, 57, max_piece=3)
+
+
+def test_shorter_pauses_than_min_pause_are_not_cut_at():
+    samples, words = say(*LINES, pause=0.6)
+    assert grouped(words, spans(samples)) == LINES
+    assert len(spans(samples, min_pause=1.0)) < 4
+
+
+def test_without_a_pause_nothing_is_lost_and_cuts_fall_between_words():
+    samples, words = say(" ".join(LINES))
+    found = spans(samples, max_piece=5)
+    assert all(before[1] == after[0] for before, after in pairwise(found))
+    assert max(end - start for start, end in found) <= 5
+    assert " ".join(grouped(words, found)) == " ".join(LINES)
+
+
+@pytest.mark.parametrize(("count", "pause"), [(2, 4), (15, 0.5)])
+def test_what_may_be_one_utterance_is_whole(count, pause):
+    samples, _ = say(*LINES[:count], pause=pause)
+    assert spans(samples) == [(0, len(fbank(samples, FEATURES)) / 100)]
+    assert len(spans(samples, max_piece=3)) == count
+
+
+def test_a_long_pause_shows_that_a_short_recording_is_not_one_utterance():
+    samples, words = say(*LINES[:8])
+    assert grouped(words, spans(samples)) == LINES[:8]
+    assert len(spans(samples, always_whole=30)) == 1
+
+
+@pytest.mark.parametrize("seconds", [0.3, 2, 70])
+@pytest.mark.parametrize("level", [0, 1e-5, 1e-3, 1e-2])
+def test_silence_has_no_pieces(seconds, level):
+    steady = noise(seconds, level)
+    assert spans(steady) == spans(np.r_[np.zeros(3000), steady, np.zeros(5000)]) == []
+
+
+def test_a_click_is_not_a_piece():
+    samples = noise(5, 0.001)
+    samples[30_390:30_410] = 0.9
+    assert spans(samples) == []
+
+
+def test_at_a_threshold_of_zero_steady_noise_is_sound():
+    assert spans(noise(3, 0.001), sound_threshold=0) == [(0, 2.98)]
+
+
+def test_memory_does_not_grow_with_the_recording():
+    block = fbank(say(*LINES[:5])[0], FEATURES)
+
+    def peak(repeats):
+        tracemalloc.start()
+        count = sum(1 for _ in Cutter(FEATURES, CutSettings()).cut([block] * repeats))
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert count >= 4 * repeats
+        return most
+
+    assert peak(400) < 1.2 * peak(40)
