@@ -1,13 +1,12 @@
 """The RNN transducer's prediction and joint networks."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from asr_toolkit.models.batch import BLANK, log_softmax, padding_mask
 from asr_toolkit.models.settings import ModelSettings
 from asr_toolkit.models.transducer_loss import JointLattice, checked_labels, transducer_losses
-
-PredictionState = tuple[Tensor, ...]  # outputs, and an LSTM's cells; each (layers, batch, dunits)
 
 
 class Transducer(nn.Module):
@@ -25,20 +24,31 @@ class Transducer(nn.Module):
         self.history_projection = nn.Linear(units, width, bias=False)
         self.output = nn.Linear(width, outputs)
 
-    def predict(
-        self, tokens: Tensor, state: PredictionState | None = None
-    ) -> tuple[Tensor, PredictionState]:
-        """From (batch, steps) to the histories, (batch, steps, joint_dim), and the last state."""
-        embedded = self.dropout(self.embedding(tokens))
-        if isinstance(self.rnn, nn.LSTM):
-            signals, after = self.rnn(embedded, state)
-        else:
-            signals, last = self.rnn(embedded, state[0] if state else None)
-            after = (last,)
-        return self.history_projection(self.dropout(signals)), after
+    def predict(self, labels: Tensor) -> Tensor:
+        """The history before each label and after the last, (batch, labels + 1, joint_dim)."""
+        embedded = self.dropout(self.embedding(F.pad(labels, (1, 0), value=self.start)))
+        return self.history_projection(self.dropout(self.rnn(embedded)[0]))
+
+    def step(self, tokens: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """For search: read (batch,) tokens. Gives (batch, joint_dim), and the next state.
+
+        A state is (batch, layers, parts, dunits): each layer's output, and an LSTM's cell.
+        Cells are called directly, since on a CPU the whole LSTM repacks its weights at every call.
+        """
+        signal, is_lstm = self.embedding(tokens), isinstance(self.rnn, nn.LSTM)
+        if state is None:
+            state = signal.new_zeros(len(tokens), self.rnn.num_layers, 1 + is_lstm, signal.size(1))
+        layers = []
+        for layer, weights in zip(state.unbind(1), self.rnn.all_weights, strict=True):
+            if is_lstm:
+                layers.append(torch.stack(torch.lstm_cell(signal, layer.unbind(1), *weights), 1))
+            else:
+                layers.append(torch.gru_cell(signal, layer[:, 0], *weights)[:, None])
+            signal = layers[-1][:, 0]
+        return self.history_projection(signal), torch.stack(layers, 1)
 
     def joint(self, frames: Tensor, histories: Tensor) -> Tensor:
-        """Log probabilities of all outputs, from projected frames and what `predict` gave."""
+        """Log probabilities of all outputs, from projected frames and histories."""
         return log_softmax(self.output((frames + histories).tanh()))
 
     def forward(
@@ -56,8 +66,7 @@ class Transducer(nn.Module):
         A blank's are (batch, frames, labels + 1), and the next label's (batch, frames, labels).
         """
         labels = checked_labels(encoded, lengths, labels, label_lengths, self.outputs)
-        frames = self.frame_projection(encoded)
-        histories, _ = self.predict(F.pad(labels, (1, 0), value=self.start))
+        frames, histories = self.frame_projection(encoded), self.predict(labels)
         late = padding_mask(lengths, frames.size(1), frames.device)
         long = padding_mask(label_lengths + 1, histories.size(1), frames.device)
         targets, real = F.pad(labels, (0, 1), value=BLANK), ~(late[:, :, None] | long[:, None])

@@ -82,29 +82,25 @@ class _Grid(Scorer):
         self.rows = row_numbers(encoded)  # into `frames`, which is too large to copy
         self.last = lengths.to(encoded.device)[:, None] - 1
         self.times = self.last.new_zeros(len(lengths), beam)
-        history, state = head.predict(self.last.new_full((1, 1), head.start))
-        # The history, then the state's parts with layers first: (utterances, beam, any, width).
-        parts = (history[0], *(part[:, 0] for part in state))
-        self.parts = [part.expand(len(lengths), beam, -1, -1) for part in parts]
+        history, state = head.step(self.last.new_full((1,), head.start))
+        self.histories = history.expand(len(lengths), beam, -1)
+        self.states = state.expand(len(lengths), beam, -1, -1, -1)
 
     def next_scores(self) -> Tensor:
-        return self.head.joint(self.frames[self.rows, self.times], self.parts[0][:, :, 0])
+        return self.head.joint(self.frames[self.rows, self.times], self.histories)
 
     def advance(self, parents: Tensor, tokens: Tensor) -> None:
         index, moved = (row_numbers(parents), parents), tokens == BLANK
         self.times = (self.times[index] + moved).minimum(self.last)
-        self.parts = [part[index] for part in self.parts]
+        self.histories, self.states = self.histories[index], self.states[index]
         grown = (~moved).nonzero(as_tuple=True)
         if len(grown[0]):
-            state = tuple(part[grown].transpose(0, 1).contiguous() for part in self.parts[1:])
-            history, state = self.head.predict(tokens[grown][:, None], state)
-            news = (history, *(part.transpose(0, 1) for part in state))
-            for part, new in zip(self.parts, news, strict=True):
-                part[grown] = new
+            after = self.head.step(tokens[grown], self.states[grown])
+            self.histories[grown], self.states[grown] = after
 
     def keep(self, rows: Tensor) -> None:
         self.rows, self.last, self.times = self.rows[rows], self.last[rows], self.times[rows]
-        self.parts = [part[rows] for part in self.parts]
+        self.histories, self.states = self.histories[rows], self.states[rows]
 
 
 def _move_scores(

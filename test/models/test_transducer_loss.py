@@ -28,7 +28,7 @@ def random_inputs(sizes, dtype=torch.float64):
 
 
 def whole_joint(head, encoded, labels):
-    histories, _ = head.predict(torch.tensor([[OUTPUTS - 1, *labels]]))
+    histories = head.predict(torch.tensor([labels], dtype=torch.long))
     return head.joint(head.frame_projection(encoded)[:, None], histories)
 
 
@@ -173,6 +173,15 @@ def test_each_setting_shapes_the_networks():
     assert (head.rnn.num_layers, head.rnn.hidden_size, head.output.in_features) == (3, 5, 9)
     inputs = random_inputs([(5, 3)])
     assert head(*inputs) == head(*inputs) != head.train()(*inputs)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_gives_the_cpus_loss_and_gradient():
+    head, inputs = tiny_head().train(), random_inputs([(50, 9), (1, 0), (20, 3)])
+    expected = with_gradients(head(*inputs), head, inputs)
+    head, inputs = head.cuda(), (inputs[0].cuda(), inputs[1], inputs[2].cuda(), inputs[3])
+    found = with_gradients(head(*inputs), head, inputs)
+    torch.testing.assert_close(found, expected, check_device=False)
 
 
 MEMORY_PROBE = """

@@ -69,7 +69,7 @@ def slow_joint(head, frames):
 
     @cache
     def after(prefix):
-        history = head.predict(torch.tensor([[EOS, *prefix]]))[0][0, -1]
+        history = head.predict(torch.tensor([prefix], dtype=torch.long))[0, -1]
         return head.joint(head.frame_projection(frames), history).tolist()
 
     return after
