@@ -1,5 +1,6 @@
 """The steps that transcribing and aligning share: audio to pieces, and pieces to timed words."""
 
+import ctypes
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
@@ -75,6 +76,7 @@ class Listener:
         while waiting:
             size = max(1, min(self.batch_size, _BATCH_FRAMES // len(waiting[0][1].features)))
             batch, waiting = waiting[:size], waiting[size:]
+            _release_free_memory()
             yield batch, *self.searcher.encode([piece.features for _, piece in batch])
 
     def words(self, words: Sequence[Spelling], marks: TokenMarks, piece: Piece) -> list[Word]:
@@ -85,6 +87,12 @@ class Listener:
         """In seconds."""
         step = self.cutter.frame_seconds
         return round(piece.first * step, 3), round((piece.first + len(piece.features)) * step, 3)
+
+
+def _release_free_memory() -> None:
+    """Batches of ever new sizes leave holes in glibc's heap, which would add up over hours."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _as_numpy(samples: np.ndarray | Tensor) -> np.ndarray:

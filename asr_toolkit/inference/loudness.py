@@ -15,6 +15,7 @@ _CELL_SECONDS = 0.05
 _BANDS = 8
 _DIGITAL_SILENCE = -10.0  # in log energy: no frame with a 16-bit step in it is below this
 _LOW_NOISE = 0.01  # of full scale: the loudest background that is assumed where none can be heard
+_ROUNDING = 2.0**-15  # the quietest one: below a 16-bit step, codecs make patterns of their own
 _BRIEF_SECONDS = 1.0
 
 
@@ -34,11 +35,12 @@ def loudness(features: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     energies = _in_cells(np.exp(features), size).mean(1)
     cells = _in_bands(energies)  # (cells, bands)
     # Digital silence says nothing of the noise beside it, and nor do the frames that overlap it.
-    unknown = _around(_in_cells(digital_silence(features), size).any(1), 2).any(-1)
+    unknown = _around(_in_cells(digital_silence(features), size).max(1), 2).max(-1)
     steady = np.where(unknown[:, None], _low_noise(settings), _around(cells, 1).mean(-1))
     background = _without_peaks(steady, _STEADY_SECONDS)
     if len(cells) * _CELL_SECONDS < _BRIEF_SECONDS:  # it may be all speech
         background = np.minimum(background, _low_noise(settings))
+    background = np.maximum(background, _low_noise(settings) * (_ROUNDING / _LOW_NOISE) ** 2)
     decibels = 10 * np.log10((cells / background).mean(1))
     voice = 10 * np.log10(energies @ _voice_weights(settings))
     decibels[voice < -_without_peaks(-voice, _DIP_SECONDS) - _DIP_DECIBELS] = 0

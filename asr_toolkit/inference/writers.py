@@ -15,9 +15,13 @@ def recording_id(name: str) -> str:
     return "_".join(name.split()) or "_"
 
 
+def encoded(text: str) -> bytes:
+    """UTF-8 in any locale, as the formats require. A file's name keeps its own bytes."""
+    return text.encode(errors="surrogateescape")
+
+
 def print_text(text: str) -> None:
-    """As UTF-8 in any locale, which the formats require. A file's name keeps its own bytes."""
-    sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
+    sys.stdout.buffer.write(encoded(text))
     sys.stdout.buffer.flush()
 
 

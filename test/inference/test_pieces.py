@@ -46,6 +46,20 @@ def test_cuts_fall_in_the_pauses(background):
     assert grouped(words, spans(samples)) == LINES
 
 
+def test_a_breath_does_not_hide_a_pause():
+    samples, words = say(*LINES, pause=0.6, noise=0.0001)
+    for (_, _, end), (_, start, _) in pairwise(words):
+        if start - end > 0.5:
+            samples[round((end + 0.1) * RATE) :][: round(0.4 * RATE)] += noise(0.4, 0.003)
+    assert grouped(words, spans(samples)) == LINES
+
+
+def test_a_quiet_speaker_after_a_loud_one_is_heard():
+    samples, words = say(*LINES, noise=0)
+    samples[len(samples) // 2 :] /= 100
+    assert grouped(words, spans(samples + noise(len(samples) / RATE, 0.0001))) == LINES
+
+
 def test_the_blocks_change_nothing():
     samples, _ = say(*LINES, pause=0.7)
     assert spans(samples, 10**6, max_piece=3) == spans(samples, 57, max_piece=3)

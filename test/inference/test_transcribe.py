@@ -10,12 +10,15 @@ import soundfile
 import torch
 from tiny_models import batch_of, random_examples, tiny_model
 from tone_models import RATE, TOKENIZER, assert_timed, say, sentences, tone_model
+from training_runs import TOKENS
 
 from asr_toolkit import Recognizer
 from asr_toolkit.cli import main
 from asr_toolkit.errors import UserError
+from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.inference.token_marks import mark_tokens
 from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.text.tokenizer import Tokenizer
 
 TEXT = "bc a"
 
@@ -119,6 +122,7 @@ def test_silence_and_clips_too_short_for_speech_keep_their_places(transcribe):
     rng = np.random.default_rng(0)
     clips = {f"{size}.wav": rng.normal(0, 0.3, size) for size in (0, 1, 399, 640)}
     clips |= {"zeros.wav": np.zeros(RATE), "hiss.wav": rng.normal(0, 0.003, 30 * RATE)}
+    clips["faint.mp3"] = rng.normal(0, 1e-5, 8 * RATE).cumsum() / 50
     for name, samples in clips.items():
         soundfile.write(name, samples, RATE)
     assert transcribe(*clips, "--minlenratio=0.1").out == "".join(f"{name}\t\n" for name in clips)
@@ -156,6 +160,46 @@ def test_files_of_one_name_are_kept_apart(transcribe, tmp_path):
     assert "named a" in transcribe(*files, "--output-dir=out", status=1).err
     assert transcribe("a.wav", write("c.wav", "ac"), "--format=vtt", "--output-dir=out").out == ""
     assert (tmp_path / "out/c.vtt").read_text().split()[::4] == ["WEBVTT", "ac"]
+
+
+def test_a_transcript_beside_its_audio_is_not_overwritten(transcribe, tmp_path):
+    (tmp_path / "a.txt").write_text("mine")
+    assert "true transcript" in transcribe(write("a.wav", "a"), "--output-dir=.", status=1).err
+    assert (tmp_path / "a.txt").read_text() == "mine"
+
+
+def test_alternatives_are_in_json_and_other_formats_say_so(transcribe, caplog):
+    nbest = json.loads(transcribe(write("a.wav", TEXT), "--nbest=2", "--format=json").out)["nbest"]
+    assert [each["text"] == TEXT for each in nbest] == [True, False]
+    assert not caplog.text
+    assert transcribe("a.wav", "--nbest=2").out == TEXT + "\n"
+    assert "Only --format json" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "architecture",
+    [
+        {"etype": "blstm"},
+        {"etype": "blstmp", "subsample": "1_3", "mtlalpha": 0, "atype": "multi_head_loc"},
+        {"etype": "deepspeech2", "conv_channels": 2, "mtlalpha": 1},
+        {"decoder": "transducer", "joint_dim": 5, "mtlalpha": 0},
+        {"decoder": "transducer", "joint_dim": 5},
+    ],
+)
+def test_with_any_stride_and_characters_words_are_in_order_on_the_sound(tmp_path, architecture):
+    network, path = tiny_model(3, sharpness=2, **architecture), tmp_path / "random.asr"
+    for weights in network.parameters():
+        if weights.shape == (network.outputs,):
+            weights.data[2] -= 9  # so that it hears more than spaces
+    ModelFile(network, Tokenizer(TOKENS, "char"), FeatureSettings(n_mels=10)).save(path)
+    samples, truth = say("ac b bc", edge=0.5)
+    talkative = Recognizer.load(path, beam_size=2, penalty=9, ctc_weight=0)
+    for result in (talkative.transcribe(samples, RATE), talkative.align(samples, "aa b cb", RATE)):
+        assert [word.word for word in result.words] == result.text.split() != []
+        times = [time for word in result.words for time in (word.start, word.end)]
+        assert times == sorted(times)
+        assert truth[0][1] - 0.08 <= times[0] < times[-1] <= truth[-1][2] + 0.08
+    assert Recognizer.load(path, penalty=-999).transcribe(samples, RATE).words == []
 
 
 def test_the_flags_for_cutting_are_used(transcribe):
