@@ -9,7 +9,6 @@ layer-norm: true
 residual: true
 dropout-rate: 0.15
 
-# AN4's words are nearly random, so the prediction network is kept too weak to learn them by heart.
 decoder: transducer
 dunits: 32
 joint-dim: 160
