@@ -49,7 +49,7 @@ def tunable(searcher: Searcher) -> Weights:
     used = {
         "lm_weight": searcher.fusion.lm,
         "ngram_weight": searcher.fusion.ngram,
-        "ctc_weight": model.ctc and model.decoder,
+        "ctc_weight": model.ctc and (model.decoder or model.transducer),
         "penalty": True,
     }
     return {name: getattr(search, name) for name in _AXES if used[name]}

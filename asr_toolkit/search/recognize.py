@@ -29,7 +29,7 @@ def fit_to_model(settings: SearchSettings, model: HybridModel) -> SearchSettings
                 "--search rescore needs an attention decoder, and this model is a transducer. "
                 "Pass --search beam or --search greedy."
             )
-        return replace(settings, ctc_weight=0.0)
+        return settings if model.ctc else replace(settings, ctc_weight=0.0)
     if model.ctc is None and settings.search != "beam":
         raise UserError(f"--search {settings.search} needs a CTC head. Pass --search beam.")
     if model.ctc is None:
@@ -61,10 +61,7 @@ def search_encoded(
     """The n best for each utterance of the encoder's output."""
     settings = fit_to_model(settings, model)
     if model.transducer:
-        if settings.search == "greedy":
-            settings, fusion = replace(settings, beam_size=1, nbest=1), NO_FUSION
-        scorers = fusion.scorers(settings, len(encoded), encoded.device)
-        return transducer_search(model.transducer, encoded, lengths, scorers, settings)
+        return _transduce(model, encoded, lengths, settings, fusion)
     if settings.search == "greedy":
         return _greedy(model, encoded, lengths)
     method = _rescore if settings.search == "rescore" and model.decoder else _joint
@@ -115,6 +112,34 @@ def _rescore(
             joint = weight * hypothesis.score + (1 - weight) * (score + penalty)
             rescored.append(replace(hypothesis, score=joint))
         results.append(sorted(rescored, key=lambda h: -h.score)[: settings.nbest])
+    return results
+
+
+def _transduce(
+    model: HybridModel, encoded: Tensor, lengths: Tensor, settings: SearchSettings, fusion: Fusion
+) -> list[list[Hypothesis]]:
+    """A beam's worth of the transducer's best, ranked again with CTC, which drops fewer tokens."""
+    assert model.transducer is not None
+    if settings.search == "greedy":
+        settings, fusion = replace(settings, beam_size=1, ctc_weight=0.0), NO_FUSION
+    beam, weight = settings.beam_size, settings.ctc_weight
+    scorers = fusion.scorers(settings, len(encoded), encoded.device)
+    first = replace(settings, nbest=beam if weight else settings.nbest)
+    found = transducer_search(model.transducer, encoded, lengths, scorers, first)
+    if not (weight and model.ctc):
+        return found
+    scorers = fusion.scorers(settings, len(encoded), encoded.device)
+    scorers.append((1.0, CtcPrefixScorer(model.ctc(encoded), lengths, beam)))
+    ended = [[replace(h, capped=False) for h in best] for best in found]  # each took every frame
+    second = sum(share * _forced_scores(scorer, ended, beam, model) for share, scorer in scorers)
+    results = []
+    for best, scores in zip(found, np.asarray(second).tolist(), strict=True):
+        rescored = [
+            replace(h, score=h.score + weight * (s + settings.penalty * len(h.tokens) - h.score))
+            for h, s in zip(best, scores, strict=False)
+            if s > -np.inf  # CTC needs a frame for each token
+        ]
+        results.append(sorted(rescored or best, key=lambda h: -h.score)[: settings.nbest])
     return results
 
 

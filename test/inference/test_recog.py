@@ -274,7 +274,7 @@ def test_tuning_encodes_once_and_its_settings_give_its_errors(
     ("settings", "flags", "names"),
     [
         ({"mtlalpha": 1.0}, ["--ngram-model=words.arpa"], ["ngram_weight", "penalty"]),
-        ({"decoder": "transducer"}, ["--hotwords=phrases"], ["penalty"]),
+        ({"decoder": "transducer"}, ["--hotwords=phrases"], ["ctc_weight", "penalty"]),
         ({}, ["--search=rescore"], ["ctc_weight", "penalty"]),
         ({}, ["--search=greedy", "--rnnlm=units.lm"], []),
     ],

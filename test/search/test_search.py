@@ -205,20 +205,21 @@ def test_the_search_waits_for_a_bonus_that_is_still_to_come():
 
 
 @torch.no_grad()
-def test_a_transducer_is_searched_with_language_unless_greedy(language):
+@pytest.mark.parametrize(("weight", "pairs"), [(0.0, 25), (0.3, 20)])  # a repeat takes CTC 3 frames
+def test_a_transducer_is_searched_with_language_unless_greedy(language, weight, pairs):
     fusion, references = language
     model, features = tiny_model(sharpness=2, decoder="transducer"), random_features(8)
-    search = SearchSettings(beam_size=200, nbest=200)  # wide enough to hold every hypothesis
+    search = SearchSettings(beam_size=200, nbest=200, ctc_weight=weight)  # holds every hypothesis
     plain = {h.tokens: h.score for h in recognize(model, features, search)[0]}
     fused = {h.tokens: h.score for h in recognize(model, features, search, fusion)[0]}
-    assert len(fused) == 1 + 5 + 25
+    assert len(fused) == 1 + 5 + pairs
     for tokens, score in fused.items():
         added = sum(getattr(search, n) * of((*tokens, EOS)) for n, of in references.items())
         assert score == pytest.approx(plain[tokens] + added, abs=1e-5)
 
     features = random_features(60)
     greedy = recognize(model, features, SearchSettings("greedy", nbest=3), fusion)
-    assert greedy == recognize(model, features, SearchSettings(beam_size=1))
+    assert greedy == recognize(model, features, SearchSettings(beam_size=1, ctc_weight=0.0))
     with pytest.raises(UserError, match="this model is a transducer"):
         recognize(model, features, SearchSettings("rescore"))
 

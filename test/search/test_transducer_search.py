@@ -1,6 +1,7 @@
 import itertools
 import math
 import random
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -8,8 +9,11 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny_models import OUTPUTS, SIZES, tiny_model
+from tiny_models import OUTPUTS, SIZES, random_features, tiny_model
 
+from asr_toolkit.models.batch import pad
+from asr_toolkit.models.ctc import ctc_losses
+from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.settings import SearchSettings
 from asr_toolkit.search.transducer import transducer_search
 
@@ -193,3 +197,29 @@ def test_frames_that_are_not_finite_end_the_search_and_spare_their_batch_mates()
     sound, (spoilt,) = search_all(head, [good, bad], SearchSettings())
     assert sound == slow_search(head, good, SearchSettings(), None)
     assert spoilt[2]
+
+
+def test_a_ctc_head_ranks_the_beam_again():
+    model, features = tiny_model(0, 4, decoder="transducer"), random_features(60, 30)
+    model.transducer.output.bias[0] += 4
+    search = SearchSettings(beam_size=6, nbest=3, ctc_weight=0.4, penalty=0.2)
+    first = recognize(model, features, replace(search, ctc_weight=0.0, nbest=6))
+    found = recognize(model, features, search)
+    for one, before, after in zip(features, first, found, strict=True):
+        encoded, frames = model.encode(*pad([one], model.device))
+        expected = []
+        for h in before:
+            labels = pad([np.array(h.tokens, dtype=np.int64)], model.device)
+            ctc = 0.2 * len(h.tokens) - float(ctc_losses(model.ctc(encoded), frames, *labels))
+            expected.append((h.tokens, 0.6 * h.score + 0.4 * ctc))
+        expected.sort(key=lambda pair: -pair[1])
+        assert [(h.tokens, pytest.approx(h.score)) for h in after] == expected[:3]
+    assert [best[0].tokens for best in found] != [best[0].tokens for best in first]
+
+
+def test_hypotheses_too_long_for_ctc_keep_the_transducers_ranking():
+    model, features = tiny_model(0, 4, decoder="transducer"), random_features(12)
+    search = SearchSettings(beam_size=3, nbest=3, maxlenratio=3, penalty=50)
+    found = recognize(model, features, search)
+    assert found == recognize(model, features, replace(search, ctc_weight=0.0))
+    assert len(found[0][0].tokens) == 9
