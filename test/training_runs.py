@@ -91,7 +91,6 @@ class Dump:
         finally:
             for number, handler in handlers.items():
                 signal.signal(number, handler)
-            torch.set_flush_denormal(False)
 
     @contextmanager
     def start(self, outdir, *flags, fault="", launcher=()):

@@ -230,7 +230,7 @@ def test_dropout_is_off_in_evaluation():
 
 @pytest.mark.parametrize(
     ("etype", "stride"),
-    [("blstmp", 6), ("blstm", 1), ("vggblstmp", 4), ("conformer", 4), ("deepspeech2", 2)],
+    [("blstmp", 6), ("blstm", 1), ("vggblstmp", 4), ("conformer", 4), ("deepspeech2", 4)],
 )
 def test_the_settings_know_the_encoders_length(etype, stride):
     model = tiny_model(etype=etype, subsample="1_2_3_5")

@@ -23,5 +23,5 @@ RECURRENT_ENCODERS = {
 }
 ENCODERS = RECURRENT_ENCODERS | {
     "conformer": EncoderKind("conformer", "Conformer", 4),
-    "deepspeech2": EncoderKind("deepspeech2", "DeepSpeech2", 2),
+    "deepspeech2": EncoderKind("deepspeech2", "DeepSpeech2", 4),
 }

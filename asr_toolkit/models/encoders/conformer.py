@@ -10,6 +10,14 @@ from asr_toolkit.models.settings import ModelSettings
 
 _CONVOLUTIONS = (((3, 3), (2, 2)),) * 2
 _SLOWEST_ROTATION = 1e-4  # radians a frame
+_QUIET_START = 0.1
+
+
+def _quiet_output(inputs: int, outputs: int) -> nn.Module:
+    """A block that starts as little more than its convolution learns to align much sooner."""
+    layer = nn.Linear(inputs, outputs)
+    layer.weight.detach().mul_(_QUIET_START)
+    return layer
 
 
 def _feed_forward(settings: ModelSettings) -> nn.Module:
@@ -17,7 +25,7 @@ def _feed_forward(settings: ModelSettings) -> nn.Module:
         nn.LayerNorm(settings.eprojs),
         nn.Linear(settings.eprojs, settings.eunits),
         nn.SiLU(),
-        nn.Linear(settings.eunits, settings.eprojs),
+        _quiet_output(settings.eunits, settings.eprojs),
     )
 
 
@@ -27,7 +35,7 @@ class SelfAttention(nn.Module):
         self.heads, self.head_width = heads, width // heads
         self.norm = nn.LayerNorm(width)
         self.inputs = nn.Linear(width, 3 * width)
-        self.output = nn.Linear(width, width)
+        self.output = _quiet_output(width, width)
 
     def forward(self, frames: Tensor, padding: Tensor, rotation: tuple[Tensor, Tensor]) -> Tensor:
         parts = self.inputs(self.norm(frames)).unflatten(2, (3, self.heads, self.head_width))
@@ -77,7 +85,9 @@ class Conformer(nn.Module):
     def __init__(self, bins: int, settings: ModelSettings) -> None:
         super().__init__()
         self.pairs = settings.eprojs // settings.eheads // 2
-        self.front = StridedConvolutions(bins, settings.conv_channels, _CONVOLUTIONS)
+        self.front = StridedConvolutions(
+            bins, settings.conv_channels, _CONVOLUTIONS, layer_norm=False
+        )
         self.projection = nn.Linear(self.front.output_size, settings.eprojs)
         self.dropout = nn.Dropout(settings.dropout_rate)
         self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.elayers))

@@ -8,13 +8,16 @@ from asr_toolkit.models.encoders.recurrent import RecurrentEncoder
 from asr_toolkit.models.encoders.strided import StridedConvolutions
 from asr_toolkit.models.settings import ModelSettings
 
-_CONVOLUTIONS = (((11, 41), (2, 2)), ((11, 21), (1, 2)))
+# Smaller than the paper's filters, which are for the 161 bins of a spectrogram.
+_CONVOLUTIONS = (((11, 11), (2, 2)), ((5, 5), (2, 2)))
 
 
 class DeepSpeech2(nn.Module):
     def __init__(self, bins: int, settings: ModelSettings) -> None:
         super().__init__()
-        self.front = StridedConvolutions(bins, settings.conv_channels, _CONVOLUTIONS)
+        self.front = StridedConvolutions(
+            bins, settings.conv_channels, _CONVOLUTIONS, layer_norm=True
+        )
         stack = replace(settings, etype="blstm", layer_norm=True)
         self.stack = RecurrentEncoder(self.front.output_size, stack)
 

@@ -1,4 +1,4 @@
-"""Strided 2-D convolutions, each with layer norm over a frame's channels and bins."""
+"""Strided 2-D convolutions, with or without layer norm over each frame's channels and bins."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,9 @@ _CEILING = 20.0  # of the clipped ReLU
 
 
 class StridedConvolutions(nn.Module):
-    def __init__(self, bins: int, channels: int, layers: Sequence[tuple[Pair, Pair]]) -> None:
+    def __init__(
+        self, bins: int, channels: int, layers: Sequence[tuple[Pair, Pair]], layer_norm: bool
+    ) -> None:
         """Each layer is an odd kernel size and a stride."""
         super().__init__()
         self.convolutions, self.norms = nn.ModuleList(), nn.ModuleList()
@@ -21,7 +23,7 @@ class StridedConvolutions(nn.Module):
             margin = (kernel[0] // 2, kernel[1] // 2)
             inputs, bins = channels if number else 1, -(-bins // stride[1])
             self.convolutions.append(nn.Conv2d(inputs, channels, kernel, stride, margin))
-            self.norms.append(nn.LayerNorm([bins, channels]))
+            self.norms.append(nn.LayerNorm([bins, channels]) if layer_norm else nn.Identity())
         self.output_size = bins * channels
 
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:

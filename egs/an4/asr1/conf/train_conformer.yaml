@@ -1,10 +1,10 @@
 # A small Conformer under the hybrid CTC/attention heads.
 feature-norm: utterance
 etype: conformer
-conv-channels: 16
-elayers: 4
-eprojs: 96
-eunits: 256
+conv-channels: 32
+elayers: 3
+eprojs: 144
+eunits: 288
 eheads: 4
 cnn-module-kernel: 15
 dropout-rate: 0.1
@@ -26,9 +26,9 @@ time-mask-ratio: 0.1
 
 batch-size: 8
 opt: adamw
-lr: 0.002
+lr: 0.001
 weight-decay: 0.05
 schedule: cosine
-warmup-steps: 600
-epochs: 20
+warmup-steps: 200
+epochs: 24
 n-average: 5

@@ -1,9 +1,9 @@
 # A small DeepSpeech2: strided convolutions, bidirectional LSTMs and CTC alone.
 feature-norm: utterance
 etype: deepspeech2
-conv-channels: 8
+conv-channels: 16
 elayers: 3
-eunits: 96
+eunits: 128
 eprojs: 160
 residual: true
 dropout-rate: 0.2
