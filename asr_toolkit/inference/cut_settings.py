@@ -10,8 +10,11 @@ from asr_toolkit.options import Parser, setting
 class CutSettings:
     """Long recordings."""
 
-    always_whole: float = setting(
-        8.0, "seconds up to which a file is decoded whole, whatever its pauses", minimum=0
+    always_whole: float | None = setting(
+        None,
+        "seconds up to which a file is decoded whole, whatever its pauses; by default a little "
+        "more than the model's training utterances, and at least 8",
+        minimum=0,
     )
     max_piece: float = setting(
         30.0,

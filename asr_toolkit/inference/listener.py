@@ -38,7 +38,9 @@ class Listener:
                 "to make them from audio. Make them the same way, and decode with `asrtk recog`."
             )
         self.searcher, self.model = searcher, searcher.model_file.model
-        self.cutter = Cutter(searcher.model_file.features, settings)
+        self.cutter = Cutter(
+            searcher.model_file.features, settings, searcher.model_file.usual_frames
+        )
         self.batch_size = max(1, searcher.setup.run.batchsize)
 
     def pieces(self, audio: Audio, rate: float | None, warn: bool = True) -> Iterator[Piece]:

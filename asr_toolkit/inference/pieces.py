@@ -18,6 +18,7 @@ from asr_toolkit.search.recognize import MIN_FRAMES
 MARGIN = 0.3  # seconds of a pause that stay with the sound, as in the clips that models train on
 _SHORTEST_SOUND = 0.12  # seconds; less than this between two pauses is a click
 _LONG_PAUSE = 1.0  # seconds: a sign of several utterances, on which some models do badly
+_LEAST_WHOLE, _BEYOND_USUAL = 8.0, 1.25  # seconds; times a model's longer training utterances
 _DIP = 0.15  # seconds over which the quietest place is looked for, where there is no pause
 
 
@@ -29,11 +30,15 @@ class Piece:
 
 
 class Cutter:
-    def __init__(self, features: FeatureSettings, settings: CutSettings) -> None:
+    def __init__(
+        self, features: FeatureSettings, settings: CutSettings, usual_frames: int = 0
+    ) -> None:
         self.features, self.threshold = features, settings.sound_threshold
         self.frame_seconds = features.shift_samples / features.sample_rate
         self.longest, self.pause = self.frames(settings.max_piece), self.frames(settings.min_pause)
-        self.whole = self.frames(settings.always_whole)
+        self.whole = max(self.frames(_LEAST_WHOLE), int(_BEYOND_USUAL * usual_frames))
+        if settings.always_whole is not None:
+            self.whole = self.frames(settings.always_whole)
 
     def frames(self, seconds: float) -> int:
         return max(1, round(seconds / self.frame_seconds))

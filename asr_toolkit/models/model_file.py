@@ -26,6 +26,7 @@ class ModelFile:
     lm: LmFile | None = None  # on this tokenizer's units, or on words
     ngram: Ngram | None = None
     hotwords: tuple[str, ...] = ()
+    usual_frames: int = 0  # 99 in 100 training utterances had no more; 0 if that is unknown
 
     def save(self, path: Path) -> None:
         content = {
@@ -37,6 +38,7 @@ class ModelFile:
             "lm": self.lm and self.lm.content(),
             "ngram": self.ngram and self.ngram.content(),
             "hotwords": "\n".join(self.hotwords),
+            "usual_frames": self.usual_frames,
             "weights": {name: tensor.cpu() for name, tensor in self.model.state_dict().items()},
         }
         storage.save(path, "model", MODEL_VERSION, content)
@@ -53,7 +55,8 @@ class ModelFile:
         lm = LmFile.from_content(content["lm"]) if content.get("lm") else None
         ngram = Ngram.from_content(content["ngram"]) if content.get("ngram") else None
         hotwords = tuple(content.get("hotwords", "").splitlines())
-        return cls(model.eval(), tokenizer, features, content["search"], lm, ngram, hotwords)
+        search, usual = content["search"], content.get("usual_frames", 0)
+        return cls(model.eval(), tokenizer, features, search, lm, ngram, hotwords, usual)
 
 
 def load_model(path: str | os.PathLike[str]) -> HybridModel:

@@ -14,10 +14,10 @@ from asr_toolkit.inference.pieces import Cutter
 LINES = sentences(50)
 
 
-def spans(samples, block=400, **settings):
+def spans(samples, block=400, usual_frames=0, **settings):
     features = fbank(samples, FEATURES)
     blocks = np.split(features, range(block, len(features), block))
-    pieces = list(Cutter(FEATURES, CutSettings(**settings)).cut(blocks))
+    pieces = list(Cutter(FEATURES, CutSettings(**settings), usual_frames).cut(blocks))
     for piece in pieces:
         np.testing.assert_array_equal(piece.features, features[piece.first :][: len(piece.sound)])
     return [(piece.first / 100, (piece.first + len(piece.features)) / 100) for piece in pieces]
@@ -90,6 +90,8 @@ def test_a_long_pause_shows_that_a_short_recording_is_not_one_utterance():
     samples, words = say(*LINES[:8])
     assert grouped(words, spans(samples)) == LINES[:8]
     assert len(spans(samples, always_whole=30)) == 1
+    assert len(spans(samples, usual_frames=1500)) == 1  # the model has heard such utterances
+    assert len(spans(samples, usual_frames=1500, always_whole=8)) == 8
 
 
 @pytest.mark.parametrize("seconds", [0.3, 2, 70])

@@ -5,7 +5,7 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tiny_models import BINS
-from training_runs import AUGMENT, Dump, distance, log_of, utterances, weights
+from training_runs import AUGMENT, Dump, distance, log_of, saved, utterances, weights
 
 from asr_toolkit import load_model
 from asr_toolkit.cli import main
@@ -37,6 +37,7 @@ def test_a_dump_made_by_espnet_is_learned(tmp_path, out, capsys):
     assert [one["rec_text"] for one in outputs] == [one["text"] for one in outputs]
     assert len(outputs) == 16
 
+    assert saved(out).usual_frames == 54
     models = ["model.best", "model.last", "model.acc.best", "model.loss.best"]
     assert all((out / name).is_file() for name in [*models, "loss.png", "acc.png", "cer.png"])
     assert len(list(out.glob("att_ws/*.ep.40.png"))) == 2
