@@ -92,7 +92,7 @@ def test_more_epochs_continue_and_decode_again(finished):
     assert "--stage 4 trains on" in finished.run("--stage", 5, "--epochs", 4)
     output = finished.run("--epochs", 4)
     assert epochs_trained(finished) == 4
-    assert [name.count("/") for name in made(output)] == [1, 2, 2]  # train, decode, pack
+    assert [name.count("/") for name in made(output)] == [1, 2, 2, 2]  # train, decode, pack, report
     assert finished.count("exp/*/train.log*") == 2
     assert not made(finished.run("--stage", 5))
 

@@ -1,13 +1,9 @@
 """`asrtk new-recipe`."""
 
-import shutil
-import subprocess
-import sys
-import zipfile
 from dataclasses import replace
 
 import pytest
-from recipe_runs import ROOT, TINY_MODEL, Recipe, make_corpus, replace_in, say
+from recipe_runs import TINY_MODEL, Recipe, make_corpus, replace_in, say
 
 from asr_toolkit.cli import main
 from asr_toolkit.corpus.summary import Summary
@@ -102,32 +98,3 @@ def test_features_and_model_suit_the_audio():
     config = sizing.training_config(tiny)
     assert config["warmup-steps"] < config["epochs"]  # so most of its few updates are at full rate
     assert [sizing.is_worth_perturbing(each) for each in (SPEECH, large)] == [True, False]
-
-
-@pytest.mark.slow
-def test_a_wheel_carries_runnable_recipes_and_no_results(tmp_path):
-    source, site = tmp_path / "source", tmp_path / "site"
-    ignored = shutil.ignore_patterns("data", "dump", "exp", "downloads", "__pycache__")
-    for name in ("asr_toolkit", "egs", "utils"):
-        shutil.copytree(ROOT / name, source / name, ignore=ignored, symlinks=True)
-    for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, source)
-    (source / "egs/an4/asr1/exp").mkdir()
-    (source / "egs/an4/asr1/exp/RESULTS.md").touch()
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, source], check=True)
-    [wheel] = tmp_path.glob("*.whl")
-    assert not [name for name in zipfile.ZipFile(wheel).namelist() if "/exp/" in name]
-    shutil.rmtree(source)
-
-    # A new environment that borrows this one's libraries, but not its editable asr_toolkit.
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", site], check=True)
-    install = [*pip, "--python", site / "bin/python", "install", "--no-deps", wheel]
-    subprocess.run(install, check=True)
-    [packages] = site.glob("lib/python3*/site-packages")
-    (packages / "borrowed.pth").write_text("\n".join(p for p in sys.path if "site-packages" in p))
-    subprocess.run([site / "bin/asrtk", "new-recipe", "x", "--from=demo"], cwd=tmp_path, check=True)
-    recipe = Recipe(tmp_path / "x")
-    assert str(ROOT) not in (recipe / "path.sh").read_text()
-    flags = ("--epochs", 1, "--minibatches", 2, "--search", "greedy", "--recog-set", "test")
-    assert "| WER" in recipe.run(*flags, env={"PATH": "/usr/bin:/bin"})

@@ -107,17 +107,26 @@ def test_workers_and_accumulation_trade_freely(dump, tmp_path):
         ["--mtlalpha=1"],
         ["--mtlalpha=0"],
         ["--freeze-mods=enc."],
-        ["--opt=adadelta", "--lr=5000", "--epochs=4"],  # it gets worse, and goes back to its best
     ],
     ids=lambda flags: flags[0],
 )
 def test_every_kind_of_training_runs_on_several_workers(uneven, tmp_path, kind):
     dump, _ = uneven
     assert dump.train_here(tmp_path / "one", *FLAGS, *kind) == 0
-    output = dump.train(tmp_path / "two", *FLAGS, *kind, *workers(2))
-    assert ("got worse" in output) == ("--opt=adadelta" in kind)
+    dump.train(tmp_path / "two", *FLAGS, *kind, *workers(2))
     assert distance(tmp_path / "one", tmp_path / "two", "model.best") < ROUNDING
     assert distance(tmp_path / "one", tmp_path / "two") < ROUNDING
+
+
+@slow
+def test_all_workers_go_back_to_adadeltas_best_model(tmp_path):
+    """Validation wants tokens that training never has, so it gets worse."""
+    unseen = {name: (features, [1, 2] * 3) for name, (features, _) in utterances([33, 47]).items()}
+    dump = Dump.make(tmp_path / "dump", utterances(LENGTHS), unseen)
+    flags = [*FLAGS, "--opt=adadelta", "--lr=20", "--criterion=loss", "--epochs=3"]
+    assert dump.train_here(tmp_path / "one", *flags) == 0
+    assert dump.train(tmp_path / "two", *flags, *workers(2)).count("back to epoch 1") == 2
+    assert_same_run(tmp_path / "two", tmp_path / "one")
 
 
 def test_validation_figures_ignore_the_batch_size(tmp_path):
