@@ -96,6 +96,7 @@ train_language_model() {
 train_model() {
     while next train; do
         run asrtk train "${options[@]}" --check-only
+        check_language
         submit cuda_cmd --follow "$log" asrtk train "${options[@]}"
     done
 }
@@ -103,10 +104,12 @@ train_model() {
 decode_and_score() {
     local part results speakers
     while next tune; do
+        check_language
         submit decode_cmd --follow "$log" \
             asrtk tune --model "$model" --recog-json "$manifest" --out "$out" "${options[@]}"
     done
     while next decode; do
+        check_language
         submit decode_cmd --skip-done "$job=1:$nj" "$out/log/decode.$job.log" \
             asrtk recog --model "$model" --recog-json "$manifest" --part "$job/$nj" \
             --result-label "$out/data.$job.json" "${options[@]}"
@@ -114,6 +117,13 @@ decode_and_score() {
         for ((part = 1; part <= nj; part++)); do results+=("$out/data.$part.json"); done
         if [ -f "$out/conf/utt2spk" ]; then speakers=(--utt2spk "$out/conf/utt2spk"); fi
         quiet=true run asrtk score "$out/conf/text" "${results[@]}" "${speakers[@]}" --outdir "$out"
+    done
+}
+
+# Once, before the first long job: do the user's language models and phrases suit the dictionary?
+check_language() {
+    while next language; do
+        run asrtk check-lm "${language[@]}"
     done
 }
 

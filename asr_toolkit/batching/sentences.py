@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import logging
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -35,7 +36,8 @@ class Text:
     def sentences(self) -> Iterator[tuple[int, str]]:
         """Each with its line number. None is empty."""
         lines: Iterator[tuple[int, str]]
-        if self.path.is_dir():
+        beside = (self.file.with_name(name) for name in ("wav.scp", "utt2spk"))
+        if self.path.is_dir() or (self.file.name == "text" and any(map(Path.exists, beside))):
             lines = ((number, text) for number, _, text in read_rows(self.file))
         elif self.is_tokenized:
             lines = _stream(self.file)
@@ -98,6 +100,9 @@ def _rows(text: Text, tokenizer: Tokenizer) -> Iterator[Row]:
         cause = (
             "For text that isn't cut into tokens, use --train-text and --valid-text."
             if text.is_tokenized
-            else "Is it in the dictionary's letter case? See --case and --punctuation."
+            else "Is it in another letter case (see --case), or is --vocabsize too small?"
         )
         raise UserError(f"{file}: {unknown / tokens:.0%} of its tokens are {UNKNOWN}. {cause}")
+    logging.getLogger(__name__).info(
+        f"{file}: {tokens} tokens, of which {unknown} ({unknown / tokens:.2%}) are {UNKNOWN}."
+    )

@@ -17,6 +17,7 @@ COMMANDS = {
     "manifest": "join features and transcripts into data.json",
     "train": "train a model",
     "lm-train": "train a language model",
+    "check-lm": "check language models and phrases against a dictionary",
     "recog": "decode a manifest",
     "tune": "find the best search weights on a development set",
     "score": "compute error rates",

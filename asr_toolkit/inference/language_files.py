@@ -1,15 +1,17 @@
 """Reading language models and phrases, and checking that they suit the recognizer."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.files import read_lines
 from asr_toolkit.inference.settings import LanguageFiles
 from asr_toolkit.models.arpa import read_arpa
+from asr_toolkit.models.espnet.units import look_like_words
 from asr_toolkit.models.lm_file import LmFile
 from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.models.ngram import Ngram
@@ -21,7 +23,7 @@ from asr_toolkit.search.spelling import Spelling, marks_gaps, nfc
 from asr_toolkit.search.word_lm import SpelledWords, TokensAsWords, WordModel, vocabulary
 from asr_toolkit.text.dictionary import SPACE, UNKNOWN
 from asr_toolkit.text.normalize import TAG, split_words
-from asr_toolkit.text.tokenizer import Tokenizer
+from asr_toolkit.text.tokenizer import BARE, Tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -33,26 +35,34 @@ _SAMPLED_WORDS = 2000
 
 def with_language(model_file: ModelFile, files: LanguageFiles) -> tuple[ModelFile, Fusion]:
     """The model file with these files in place of its own, and what its search is to fuse."""
-    tokenizer = model_file.tokenizer
-    spelling = Spelling(tokenizer)
+    own = {"lm": model_file.lm, "ngram": model_file.ngram, "hotwords": model_file.hotwords}
+    parts, fusion = read_language(model_file.tokenizer, files, own)
+    return replace(model_file, **parts), fusion
+
+
+def read_language(
+    tokenizer: Tokenizer, files: LanguageFiles, packed: Mapping[str, Any]
+) -> tuple[dict[str, Any], Fusion]:
+    """A model file's fields for language, where `files` replace `packed`; and their fusion."""
+    spelling, parts = Spelling(tokenizer), dict(packed)
     if files.rnnlm:
-        model_file = replace(model_file, lm=_read_unit_lm(files.rnnlm, tokenizer))
+        parts["lm"] = _read_unit_lm(files.rnnlm, tokenizer)
     if files.word_rnnlm:
-        model_file = replace(model_file, lm=_read_word_lm(files.word_rnnlm))
+        parts["lm"] = _read_word_lm(files.word_rnnlm)
     if files.ngram_model:
-        model_file = replace(model_file, ngram=read_arpa(files.ngram_model))
+        parts["ngram"] = read_arpa(files.ngram_model)
     if files.hotwords:
-        model_file = replace(model_file, hotwords=_read_hotwords(files.hotwords, spelling))
+        parts["hotwords"] = _read_hotwords(files.hotwords, spelling)
 
     lm = ngram = None
-    if model_file.lm:
+    if parts.get("lm"):
         with _naming(files.rnnlm or files.word_rnnlm):
-            lm = _rnn_predictor(model_file.lm, tokenizer, spelling)
-    if model_file.ngram:
+            lm = _rnn_predictor(parts["lm"], tokenizer, spelling)
+    if parts.get("ngram"):
         with _naming(files.ngram_model):
-            ngram = _ngram_predictor(model_file.ngram, tokenizer, spelling)
-    hotwords = Hotwords(model_file.hotwords, spelling) if model_file.hotwords else None
-    return model_file, Fusion(hotwords, lm, ngram)
+            ngram = _ngram_predictor(parts["ngram"], tokenizer, spelling)
+    hotwords = Hotwords(parts["hotwords"], spelling) if parts.get("hotwords") else None
+    return parts, Fusion(hotwords, lm, ngram)
 
 
 @contextmanager
@@ -80,10 +90,12 @@ def _read_unit_lm(path: Path, tokenizer: Tokenizer) -> LmFile:
 
 def _read_word_lm(path: Path) -> LmFile:
     lm = LmFile.load(path)
+    if lm.tokenizer.unit == BARE and look_like_words(words := lm.tokenizer.tokens[1:-1]):
+        lm = replace(lm, tokenizer=Tokenizer(words, "word"))  # its --dict was ESPnet's word list
     if lm.tokenizer.unit != "word":
         raise UserError(
             f"{path} is not a model on words: its unit is {lm.tokenizer.unit}. Pass it as "
-            "--rnnlm, or train it with a dictionary from `asrtk units --unit word`."
+            "--rnnlm, or train it with --vocabsize."
         )
     if lm.tokenizer.unknown_id is None:
         raise UserError(f"{path} has no {UNKNOWN} for other words. Train it with one in --dict.")

@@ -16,15 +16,15 @@ from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.models.runtime import require_gpus
 from asr_toolkit.options import Parser
 from asr_toolkit.search.beam import Hypothesis
-from asr_toolkit.search.recognize import fit_to_model, recognize, search_encoded
-from asr_toolkit.search.settings import SearchSettings
+from asr_toolkit.search.recognize import recognize, search_encoded
+from asr_toolkit.search.settings import SearchSettings, fit_to_model
 
 logger = logging.getLogger(__name__)
 
 
 class Searcher:
     def __init__(self, model_file: ModelFile, setup: DecodingSetup) -> None:
-        self.setup = replace(setup, search=fit_to_model(setup.search, model_file.model))
+        self.setup = replace(setup, search=fit_to_model(setup.search, model_file.model.settings))
         if setup.run.ngpu:
             require_gpus(1, "Pass --ngpu 0 to decode on the CPU.")
         self.model_file, self.fusion = with_language(model_file, setup.files)

@@ -1,7 +1,7 @@
 """The flags of `asrtk recog`, which a recipe can check without torch."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -44,10 +44,6 @@ class DecodingSetup:
     search: SearchSettings
     files: LanguageFiles
     run: DecodeRunSettings
-
-    def identity(self) -> dict[str, Any]:
-        """The settings that change the result."""
-        return asdict(self.search)
 
     @classmethod
     def from_flags(cls, values: Mapping[str, Any]) -> "DecodingSetup":

@@ -1,6 +1,5 @@
 """What a model file says of itself, read without torch: a recipe needs it on a login node."""
 
-import hashlib
 import pickle
 import zipfile
 from dataclasses import dataclass
@@ -25,7 +24,9 @@ class DamagedFileError(UserError):
 def check_format(path: Path, content: Any, kind: str, version: int) -> None:
     found = content.get("format") if isinstance(content, dict) else None
     if found != f"asr_toolkit.{kind}":
-        actual = f" It is an {found.replace('.', ' ')}." if isinstance(found, str) else ""
+        actual = " If it is ESPnet's, see `asrtk import-espnet`." * kind.endswith("model")
+        if isinstance(found, str):
+            actual = f" It is an {found.replace('.', ' ')}."
         raise UserError(f"{path} is not an asr_toolkit {kind}.{actual}")
     if content["version"] > version:
         raise UserError(
@@ -34,11 +35,16 @@ def check_format(path: Path, content: Any, kind: str, version: int) -> None:
         )
 
 
+class _Nothing(dict[Any, Any]):
+    def __init__(self, *_: Any) -> None:
+        super().__init__()
+
+
 class _PlainValues(pickle.Unpickler):
     """Imports and calls nothing that the file names. Each tensor comes out as an empty table."""
 
     def find_class(self, module: str, name: str) -> Any:
-        return lambda *_: {}
+        return _Nothing
 
     def persistent_load(self, storage: Any) -> None:
         return None
@@ -47,7 +53,7 @@ class _PlainValues(pickle.Unpickler):
 @dataclass(frozen=True)
 class ModelHeader:
     path: Path
-    digest: str  # of the whole file
+    digest: str  # of the network, its units and its features: packing doesn't change it
     architecture: ModelSettings
     bins: int
     tokenizer: Tokenizer
@@ -56,7 +62,6 @@ class ModelHeader:
     @classmethod
     def read(cls, path: Path) -> "ModelHeader":
         with path.open("rb") as stream:
-            digest = hashlib.file_digest(stream, "sha256").hexdigest()[:16]
             try:
                 archive = zipfile.ZipFile(stream)
                 (record,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
@@ -67,4 +72,4 @@ class ModelHeader:
         features = FeatureSettings(**content["features"]) if content["features"] else None
         architecture = ModelSettings(**content["architecture"])
         tokenizer = Tokenizer.from_spec(content["tokenizer"])
-        return cls(path, digest, architecture, content["bins"], tokenizer, features)
+        return cls(path, content["digest"], architecture, content["bins"], tokenizer, features)

@@ -1,5 +1,7 @@
 """The model file: all that is needed to use a model, with nothing beside it."""
 
+import hashlib
+import json
 import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -29,17 +31,24 @@ class ModelFile:
     usual_frames: int = 0  # 99 in 100 training utterances had no more; 0 if that is unknown
 
     def save(self, path: Path) -> None:
-        content = {
+        content: dict[str, Any] = {
             "architecture": asdict(self.model.settings),
             "bins": self.model.bins,
             "tokenizer": self.tokenizer.to_spec(),
             "features": asdict(self.features) if self.features else None,
+        }
+        weights = {name: tensor.cpu() for name, tensor in self.model.state_dict().items()}
+        digest = hashlib.sha256(json.dumps(content).encode())
+        for tensor in weights.values():
+            digest.update(tensor.contiguous().numpy())
+        content |= {
+            "weights": weights,
+            "digest": digest.hexdigest()[:16],
             "search": self.search,
             "lm": self.lm and self.lm.content(),
             "ngram": self.ngram and self.ngram.content(),
             "hotwords": "\n".join(self.hotwords),
             "usual_frames": self.usual_frames,
-            "weights": {name: tensor.cpu() for name, tensor in self.model.state_dict().items()},
         }
         storage.save(path, "model", MODEL_VERSION, content)
 
@@ -52,10 +61,10 @@ class ModelFile:
             model = HybridModel(content["bins"], len(tokenizer.tokens), settings)
         model.load_state_dict(content["weights"], assign=True)  # keeps the stored precision
         features = FeatureSettings(**content["features"]) if content["features"] else None
-        lm = LmFile.from_content(content["lm"]) if content.get("lm") else None
-        ngram = Ngram.from_content(content["ngram"]) if content.get("ngram") else None
-        hotwords = tuple(content.get("hotwords", "").splitlines())
-        search, usual = content["search"], content.get("usual_frames", 0)
+        lm = LmFile.from_content(content["lm"]) if content["lm"] else None
+        ngram = Ngram.from_content(content["ngram"]) if content["ngram"] else None
+        hotwords = tuple(content["hotwords"].splitlines())
+        search, usual = content["search"], content["usual_frames"]
         return cls(model.eval(), tokenizer, features, search, lm, ngram, hotwords, usual)
 
 

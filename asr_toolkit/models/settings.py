@@ -34,6 +34,9 @@ class ModelSettings:
     vgg_channels: int = setting(64, "channels of VGG's first block; twice that next", minimum=1)
     conv_channels: int = setting(32, "conformer, deepspeech2: convolutions' channels", minimum=1)
     eheads: int = setting(4, "conformer: heads of self-attention", minimum=1)
+    ewindow: int = setting(
+        0, "conformer: frames that it reaches to each side; 0 for all", minimum=0
+    )
     cnn_module_kernel: int = setting(15, "conformer: frames that a block convolves; odd", minimum=1)
     layer_norm: bool = setting(False, "normalise each recurrent layer's input")
     residual: bool = setting(False, "add each recurrent layer's input to its output, if as wide")

@@ -8,7 +8,7 @@ from typing import Any
 from asr_toolkit.options import read_yaml
 from asr_toolkit.recipe.data import Data
 from asr_toolkit.recipe.fingerprints import UNKNOWN, digest, file_digest
-from asr_toolkit.recipe.flags import Flags, as_words, changed
+from asr_toolkit.recipe.flags import Flags, as_flags, as_words, changed
 from asr_toolkit.recipe.plan import Plan, as_record, frozen, named
 from asr_toolkit.recipe.results import DECODE_NOTE, SCORE, DecodeNote
 from asr_toolkit.recipe.runners import Runners, job_count
@@ -32,8 +32,15 @@ class DecodePlan:
     def language_model(self) -> Step | None:
         """Stage 3's, unless the search is given another or has no use for one."""
         files, search = self._flags.decoding.files, self._flags.decoding.search
-        is_unused = files.rnnlm or files.word_rnnlm or not search.lm_weight
+        is_unused = (
+            files.rnnlm or files.word_rnnlm or not search.lm_weight or search.search == "greedy"
+        )
         return None if is_unused else self._plan.language_model()
+
+    def language_check(self) -> list[Any]:
+        """The arguments of `asrtk check-lm` for the user's own files, if stage 5 will use any."""
+        units, files = self._plan.units(), as_flags(self._flags.decoding.files)
+        return [units.target / units.editable, *files] if files and self._recipe.runs(5) else []
 
     def tuning(self) -> Step:
         manifest, model = self._plan.manifest(self._recipe.train_dev), self.model()
@@ -60,7 +67,7 @@ class DecodePlan:
         options, files = frozen(self._flags.to_decode, folder / "conf")
         options += as_words(self._files | self._tuned())
         note = DecodeNote(
-            name, manifest.target.name, model.name, self._weights, search, self._command
+            name, manifest.target.name, model.name, self._digests, search, self._command
         )
         files[folder / DECODE_NOTE] = as_record(note)
         references = self._plan.references(name)
@@ -117,9 +124,9 @@ class DecodePlan:
         return files
 
     @cached_property
-    def _weights(self) -> str:
-        return file_digest(self.model()) or UNKNOWN
+    def _digests(self) -> dict[str, str]:
+        return {str(path): file_digest(path) for path in (self.model(), *self._files.values())}
 
-    @cached_property
+    @property
     def _contents(self) -> str:
-        return digest(self._weights, *map(file_digest, self._files.values()))
+        return digest(*(value or UNKNOWN for value in self._digests.values()))

@@ -10,12 +10,14 @@ from typing import Any
 
 from asr_toolkit.corpus.settings import ScreenSettings, SplitSettings
 from asr_toolkit.errors import UserError
+from asr_toolkit.espnet_flags import LM_FLAGS
 from asr_toolkit.features.settings import FeatureSettings, StoreSettings
 from asr_toolkit.inference.settings import DecodingSetup, decoding_parser, parse_decoding
 from asr_toolkit.models.header import ModelHeader
 from asr_toolkit.options import Parser, flag, settings_from
 from asr_toolkit.recipe.routing import LM_SET_BY_THE_RECIPE, LM_WORKERS, PROGRAM, sort_words
 from asr_toolkit.recipe.settings import RecipeSettings
+from asr_toolkit.search.settings import fit_to_model
 from asr_toolkit.text.normalize_settings import NormalizeSettings
 from asr_toolkit.text.settings import UnitSettings
 from asr_toolkit.training.lm_settings import lm_parser, lm_setup
@@ -88,13 +90,14 @@ def parse_flags(argv: Sequence[str], defaults: Sequence[str], caller: Path) -> F
     """`defaults` are the recipe's own flags, and `caller` is the folder where the user stands."""
     parsers = {"recipe": _parser(RecipeSettings), "train": training_parser()}
     parsers |= {"decode": decoding_parser(), "lm": lm_parser()}
+    # Not its --train-text, which would take the place of the config's.
+    parsers["recipe"].add_argument("--lm-text", type=Path, action="append", default=[])
     parsers |= {name: _parser(*kinds) for name, kinds in _DATA_SETTINGS.items()}
     if {"-h", "--help"} & set(argv):
         _show_help(parsers["recipe"].parse(defaults))
     words = sort_words(argv, parsers, caller)
-    recipe = settings_from(
-        RecipeSettings, vars(parsers["recipe"].parse([*defaults, *words["recipe"]]))
-    )
+    own = parsers["recipe"].parse([*defaults, *words["recipe"]])
+    recipe = settings_from(RecipeSettings, vars(own))
     for name in parsers.keys() - {"recipe"}:
         if config := getattr(recipe, f"{name}_config") or _own_config(name):
             words[name] = ["--config", str(config), *words[name]]
@@ -105,10 +108,12 @@ def parse_flags(argv: Sequence[str], defaults: Sequence[str], caller: Path) -> F
     if "--nbpe" in words["units"] and values["unit"] not in SUBWORDS:
         logger.warning("Note: --nbpe has no effect without --unit bpe or --unit unigram.")
     training, decoding = parse_training(words["train"]), parse_decoding(words["decode"])
-    for name, path in changed(decoding.files).items():
-        if not path.is_file():
-            raise UserError(f"{flag(name)} {path}: there is no such file.")
+    lm = _lm_flags(parsers["lm"], words["lm"], own.lm_text) if words["lm"] or own.lm_text else None
+    if recipe.runs(5):
+        _check_search(decoding, training, has_lm=bool(lm), words=words["decode"])
     units = [source.model for source in training.sources if source.gives_units]
+    if units and {"--unit", "--nbpe"} & set(words["units"]):
+        logger.warning(f"Note: --unit and --nbpe have no effect: {units[-1].path} gives the units.")
     return Flags(
         recipe,
         _features(settings_from(FeatureSettings, values), training),
@@ -121,9 +126,24 @@ def parse_flags(argv: Sequence[str], defaults: Sequence[str], caller: Path) -> F
         decoding,
         _forwarded(words["train"]),
         _forwarded(words["decode"]),
-        _lm_flags(parsers["lm"], words["lm"]) if words["lm"] else None,
+        lm,
         units[-1] if units else None,
     )
+
+
+def _check_search(
+    decoding: DecodingSetup, training: TrainingSetup, has_lm: bool, words: list[str]
+) -> None:
+    fit_to_model(decoding.search, training.model)
+    files = changed(decoding.files)
+    for name, path in files.items():
+        if not path.is_file():
+            raise UserError(f"{flag(name)} {path}: there is no such file.")
+    has_lm = has_lm or bool(files.keys() & {"rnnlm", "word_rnnlm"})
+    if "--lm-weight" in words and not has_lm:
+        logger.warning("Note: --lm-weight has no effect: no language model is configured.")
+    if decoding.search.search == "greedy" and (has_lm or files):
+        logger.warning("Note: greedy search uses no language model or phrases.")
 
 
 def _features(given: FeatureSettings, training: TrainingSetup) -> FeatureSettings:
@@ -141,15 +161,17 @@ def _features(given: FeatureSettings, training: TrainingSetup) -> FeatureSetting
     return given
 
 
-def _lm_flags(parser: Parser, words: list[str]) -> LmFlags:
+def _lm_flags(parser: Parser, words: list[str], more_text: list[Path]) -> LmFlags:
     arguments, usual = parser.parse(words), vars(parser.parse([]))
     options = {
         name: value
         for name, value in vars(arguments).items()
         if value != usual[name] and not name.startswith("config")
-        if name not in (*LM_SET_BY_THE_RECIPE, *LM_WORKERS)
+        if name not in (*LM_FLAGS, "backend", "model_module", *LM_WORKERS)  # none has an effect
     }
-    texts = [("--train-text", path) for path in options.pop("train_text", ())]
+    if taken := options.keys() & set(LM_SET_BY_THE_RECIPE):
+        raise UserError(f"the recipe sets {flag(min(taken))}. Take it out of the LM's config.")
+    texts = [("--train-text", path) for path in (*options.pop("train_text", ()), *more_text)]
     if labels := options.pop("train_label", None):
         texts.append(("--train-label", labels))
     for _, path in texts:

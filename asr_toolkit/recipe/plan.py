@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -113,7 +113,7 @@ class Plan:
         of_words = "vocabsize" in lm.options
         form = changed(self._flags.normalize)
         content = [self._transcripts(base), self._transcripts(dev)]
-        content += [file_digest(path / "text" if path.is_dir() else path) for _, path in lm.texts]
+        content += [_text_digest(path) for _, path in lm.texts]
         content += [] if of_words else [units.key, units.edits()]
         how_it_runs = {*asdict(lm.setup.run), "resume"}
         shaping = form | {k: v for k, v in lm.options.items() if k not in how_it_runs}
@@ -205,6 +205,11 @@ def frozen(forwarded: Forwarded, folder: Path) -> tuple[list[Any], dict[Path, by
     options = [word for pair in copies.items() for word in pair]
     files = {copies[option]: content for option, content in forwarded.files.items()}
     return [*options, *forwarded.flags], files
+
+
+@cache  # such a text can be gigabytes
+def _text_digest(path: Path) -> str:
+    return file_digest(path / "text" if path.is_dir() else path)
 
 
 def _length(setup: TrainingSetup) -> list[Any]:

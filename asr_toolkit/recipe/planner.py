@@ -36,6 +36,7 @@ class Planner:
         self._plan = Plan(flags, self._runners, self._data)
         self._decodes = DecodePlan(flags, self._runners, self._data, self._plan, command)
         self._planned: set[Path] = set()  # in a dry run, what would have been made by now
+        self._language_checks = self._check_language()  # spent by the first question
         self.kinds: dict[str, Callable[[], Iterator[Variables]]] = {
             "start": self._start,
             "download": self._data.download,
@@ -47,6 +48,7 @@ class Planner:
             "manifest": self._manifests,
             "lm": self._language_model,
             "train": self._train,
+            "language": lambda: self._language_checks,
             "tune": self._tune,
             "decode": self._decode,
             "pack": lambda: self._after_training([self._decodes.packing()]),
@@ -166,6 +168,10 @@ class Planner:
         else:
             logger.info("No language model is configured, so there is nothing to do.")
 
+    def _check_language(self) -> Iterator[Variables]:
+        if arguments := self._decodes.language_check():
+            yield {"language": arguments}
+
     def _training(self, step: Step, is_resumed: bool) -> Iterator[Variables]:
         for variables in self._work([step], force=is_resumed):
             if not self._recipe.dry_run:
@@ -187,7 +193,8 @@ class Planner:
         if not (self._recipe.dry_run or model.is_file()):
             models = sorted(path.name for path in model.parent.glob("model.*"))
             raise UserError(f"there is no {model}. --recog-model takes one of: {some_of(models)}.")
-        yield from self._work(steps, force=not self._planned.isdisjoint(trained))
+        tuned = [self._decodes.tuning().target] if self._recipe.tune else []
+        yield from self._work(steps, force=not self._planned.isdisjoint(trained + tuned))
 
     def _results(self) -> Iterator[Variables]:
         if not self._recipe.dry_run:

@@ -1,7 +1,8 @@
 """An experiment's RESULTS.md: the error rates of every decode of its present weights."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ class DecodeNote:
     data_set: str
     manifest: str
     model: str
-    weights: str
+    digests: dict[str, str]  # of the model, language models and phrases, by path
     search: dict[str, Any]
     command: str
 
@@ -36,9 +37,9 @@ def write_results(experiment: Path, packed: list[Path]) -> None:
     """`packed` are this run's decode folders, whose settings are those in model.asr."""
     manifests = {note.data_set: note.manifest for note in map(_note, packed)}
     groups: dict[str, list[Path]] = {_title(_note(packed[0])): []}
-    weights: dict[str, str] = {}
+    digest_of = cache(file_digest)
     for folder in sorted(file.parent for file in experiment.glob(f"decode_*/{SCORE}")):
-        if read_record(folder / DECODE_NOTE) and _is_current(folder, manifests, weights):
+        if read_record(folder / DECODE_NOTE) and _is_current(folder, manifests, digest_of):
             groups.setdefault(_title(_note(folder)), []).append(folder)
     lines = [f"# {experiment.name}", "", "Error rates are in percent."]
     for index, (title, folders) in enumerate(groups.items()):
@@ -51,12 +52,12 @@ def write_results(experiment: Path, packed: list[Path]) -> None:
         write_text(path, text)
 
 
-def _is_current(folder: Path, manifests: Mapping[str, str], weights: dict[str, str]) -> bool:
+def _is_current(
+    folder: Path, manifests: Mapping[str, str], digest_of: Callable[[str], str]
+) -> bool:
     note = _note(folder)
-    if note.model not in weights:
-        weights[note.model] = file_digest(folder.parent / "results" / note.model)
     same_data = manifests.get(note.data_set, note.manifest) == note.manifest
-    return same_data and note.weights == weights[note.model]
+    return same_data and all(digest_of(path) == value for path, value in note.digests.items())
 
 
 def _note(folder: Path) -> DecodeNote:

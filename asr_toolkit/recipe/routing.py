@@ -24,7 +24,7 @@ _ESPNET_NAMES = {
 }
 _FILE_FLAGS = (
     *("--datadir", "--resume", "--config", "--config2", "--config3", "--preprocess-conf"),
-    *("--init", "--enc-init", "--dec-init", "--train-text", "--train-label"),
+    *("--init", "--enc-init", "--dec-init", "--lm-text", "--train-text", "--train-label"),
     *("--rnnlm", "--word-rnnlm", "--ngram-model", "--hotwords"),
 )
 
@@ -54,11 +54,11 @@ def sort_words(
     for step in ("decode", "lm"):
         for name in parsers[step].flags():
             routes.setdefault(f"--{step}-{name[2:]}", (step, name))
-    routes["--lm-text"] = ("lm", "--train-text")
     routes["--split-seed"] = ("data", "--seed")
     words: dict[str, list[str]] = {step: [] for step in parsers}
     for given, value in _options(argv):
-        if value == "" and (given in _FILE_FLAGS or given.endswith("-config")):
+        step, name = routes.get(given, ("", given))
+        if value == "" and (name in _FILE_FLAGS or name.endswith("-config")):
             continue  # as in ESPnet's recipes, where an empty path means none
         if value is None and given == "--preprocess-conf":
             continue
@@ -71,7 +71,6 @@ def sort_words(
         if given not in routes:
             nearest = did_you_mean(given, [*routes, *_ESPNET_NAMES])
             raise UserError(f"unknown option {given}.{nearest} See `{PROGRAM} --help`.")
-        step, name = routes[given]
         if value and (name in _FILE_FLAGS or name.endswith("-config")):
             value = _locate(given, value, caller)
         elif name in _FILE_FLAGS and name != "--resume":

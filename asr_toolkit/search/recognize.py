@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asr_toolkit.errors import UserError
 from asr_toolkit.models.batch import pad, padding_mask
 from asr_toolkit.models.ctc import best_frames, collapse
 from asr_toolkit.models.hybrid import HybridModel
@@ -15,26 +14,10 @@ from asr_toolkit.search.beam import Hypothesis, beam_search
 from asr_toolkit.search.ctc_prefix import CtcPrefixScorer
 from asr_toolkit.search.fusion import NO_FUSION, Fusion
 from asr_toolkit.search.scorers import DecoderScorer, Scorer
-from asr_toolkit.search.settings import SearchSettings
+from asr_toolkit.search.settings import SearchSettings, fit_to_model
 from asr_toolkit.search.transducer import transducer_search
 
 MIN_FRAMES = 4  # under about 55 ms, a clip holds no word, and gets the empty hypothesis
-
-
-def fit_to_model(settings: SearchSettings, model: HybridModel) -> SearchSettings:
-    """The search that this model's heads allow."""
-    if model.transducer:
-        if settings.search == "rescore":
-            raise UserError(
-                "--search rescore needs an attention decoder, and this model is a transducer. "
-                "Pass --search beam or --search greedy."
-            )
-        return settings if model.ctc else replace(settings, ctc_weight=0.0)
-    if model.ctc is None and settings.search != "beam":
-        raise UserError(f"--search {settings.search} needs a CTC head. Pass --search beam.")
-    if model.ctc is None:
-        return replace(settings, ctc_weight=0.0)
-    return settings if model.decoder else replace(settings, ctc_weight=1.0)
 
 
 @torch.inference_mode()
@@ -59,7 +42,7 @@ def search_encoded(
     model: HybridModel, encoded: Tensor, lengths: Tensor, settings: SearchSettings, fusion: Fusion
 ) -> list[list[Hypothesis]]:
     """The n best for each utterance of the encoder's output."""
-    settings = fit_to_model(settings, model)
+    settings = fit_to_model(settings, model.settings)
     if model.transducer:
         return _transduce(model, encoded, lengths, settings, fusion)
     if settings.search == "greedy":

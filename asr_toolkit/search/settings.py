@@ -1,8 +1,9 @@
 """How hypotheses are searched for and scored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from asr_toolkit.errors import UserError
+from asr_toolkit.models.settings import ModelSettings
 from asr_toolkit.options import setting
 
 
@@ -34,3 +35,19 @@ class SearchSettings:
             raise UserError(
                 "--minlenratio is above --maxlenratio. Lower the one or raise the other."
             )
+
+
+def fit_to_model(settings: SearchSettings, model: ModelSettings) -> SearchSettings:
+    """The search that this model's heads allow."""
+    if model.has_transducer:
+        if settings.search == "rescore":
+            raise UserError(
+                "--search rescore needs an attention decoder, and this model is a transducer. "
+                "Pass --search beam or --search greedy."
+            )
+        return settings if model.has_ctc else replace(settings, ctc_weight=0.0)
+    if not model.has_ctc and settings.search != "beam":
+        raise UserError(f"--search {settings.search} needs a CTC head. Pass --search beam.")
+    if not model.has_ctc:
+        return replace(settings, ctc_weight=0.0)
+    return settings if model.has_decoder else replace(settings, ctc_weight=1.0)

@@ -22,6 +22,10 @@ def run_training(
     if arguments.check_only:
         job = make_job(arguments)
         is_finished(job.outdir, job.setup, job.identity)
+        if job.setup.sources or job.setup.optimizer.frozen_parts:
+            from asr_toolkit.training.models import check_parts  # only this check needs torch
+
+            check_parts(job)
         return 0
 
     stop = StopRequest()

@@ -1,5 +1,8 @@
 """Loading parts of a trained recognizer into a new one, whose dictionary may differ."""
 
+import logging
+from dataclasses import asdict
+
 import torch
 from torch import Tensor
 
@@ -17,7 +20,7 @@ PREFIXES = {
     "ctc": ("ctc.",),
 }
 # Settings that change what a part computes, and yet no weight's name or shape.
-_UNSEEN = {"enc": ("feature_norm", "residual", "layer_strides", "eheads")}
+_UNSEEN = {"enc": ("feature_norm", "residual", "layer_strides", "eheads", "ewindow")}
 
 
 @torch.no_grad()
@@ -26,6 +29,8 @@ def load_parts(target: ModelFile, source: Source) -> str:
     trained = ModelFile.load(source.model.path)
     ours, theirs = target.model.state_dict(), trained.model.state_dict()
     prefixes = tuple(prefix for part in source.parts for prefix in PREFIXES[part])
+    if source.gives_features and not _takes_its_statistics(target, trained, source):
+        prefixes = tuple(prefix for prefix in prefixes if prefix != "normalizer.")
     names = [name for name in ours if name.startswith(prefixes)]
     by_token = _rows_by_token(target.model).intersection(names)
     misfits = [
@@ -41,10 +46,13 @@ def load_parts(target: ModelFile, source: Source) -> str:
         if getattr(target.model.settings, name) != getattr(trained.model.settings, name)
     ]
     if misfits or not names:
+        given, had = asdict(target.model.settings), asdict(trained.model.settings)
+        settings = [f"{flag(name)} {value}" for name, value in had.items() if value != given[name]]
         raise UserError(
             f"{flag(source.option)} {source.model.path} doesn't fit this model: "
-            + (f"they differ in {some_of(misfits, 3)}" if names else "it has no such part")
-            + ". Give that model's settings for these parts, or use --init, which takes them."
+            + (f"they differ in {some_of(misfits, 2)}" if names else "neither has such a part")
+            + f". It has {some_of(settings, 20) or 'the same settings'}. Give those that shape "
+            "these parts, or use --init, which takes them all."
         )
 
     old_ids = {token: number for number, token in enumerate(trained.tokenizer.tokens)}
@@ -59,6 +67,16 @@ def load_parts(target: ModelFile, source: Source) -> str:
         report += f" {len(rows) - len(new)} outputs keep their rows"
         report += f", and {len(new)} are new: {some_of(new)}." if new else "."
     return report
+
+
+def _takes_its_statistics(target: ModelFile, trained: ModelFile, source: Source) -> bool:
+    """ESPnet's dumps are already normalised, so a model of theirs may have no statistics."""
+    data_has, model_has = (bool(one.model.normalizer.mean.any()) for one in (target, trained))
+    if model_has and not data_has:
+        logging.getLogger(__name__).warning(
+            f"{source.model.path} normalises its features itself, so they must come without CMVN."
+        )
+    return model_has or trained.features is not None
 
 
 def _rows_by_token(model: HybridModel) -> set[str]:

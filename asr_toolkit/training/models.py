@@ -11,6 +11,7 @@ from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.models.settings import LmSettings
 from asr_toolkit.training.fine_tuning import load_parts
 from asr_toolkit.training.job import Job
+from asr_toolkit.training.optimizers import learning_parameters
 
 Model = HybridModel | RnnLm
 SavedModel = ModelFile | LmFile
@@ -29,6 +30,12 @@ def first_model(job: Job, device: torch.device) -> tuple[SavedModel, list[str]]:
     is_double = setup.optimizer.train_dtype == "float64"
     saved.model.to(device, torch.float64 if is_double else torch.float32)
     return saved, loaded
+
+
+def check_parts(job: Job) -> None:
+    """Refuse parts to load that don't fit, and parts to freeze that aren't there."""
+    saved, _ = first_model(job, torch.device("cpu"))
+    learning_parameters(saved.model, job.setup.optimizer.frozen_parts)
 
 
 def _recognizer(job: Job) -> ModelFile:

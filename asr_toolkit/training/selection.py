@@ -27,7 +27,8 @@ def ranked_epochs(log: Log, criterion: str) -> list[int]:
     def badness(entry: dict[str, float]) -> tuple[float, float]:
         return -entry.get(_ACC, 0) if criterion.endswith("acc") else 0, entry[_LOSS]
 
-    return [int(entry["epoch"]) for entry in sorted((e for e in log if _LOSS in e), key=badness)]
+    epochs = [int(entry["epoch"]) for entry in sorted((e for e in log if _LOSS in e), key=badness)]
+    return [epoch for epoch in epochs if epoch] or epochs  # --epochs 0 counts only until one more
 
 
 class EpochModels:

@@ -9,6 +9,8 @@ from asr_toolkit.models.header import ModelHeader
 from asr_toolkit.models.settings import ModelSettings
 from asr_toolkit.options import flag, setting
 
+logger = logging.getLogger(__name__)
+
 PARTS = ("enc", "dec", "att", "ctc")
 # These shape no weight, so fine-tuning may change them.
 _NOT_INHERITED = ("dropout_rate", "dropout_rate_decoder", "lsm_type", "lsm_weight", "initializer")
@@ -55,6 +57,10 @@ def read_sources(settings: StartSettings) -> tuple[Source, ...]:
         ("enc_init", settings.enc_init, parts_of("--enc-init-mods", settings.enc_init_mods)),
         ("dec_init", settings.dec_init, parts_of("--dec-init-mods", settings.dec_init_mods)),
     )
+    for option in ("enc_init", "dec_init"):
+        mods, usual = (getattr(one, f"{option}_mods") for one in (settings, StartSettings()))
+        if mods != usual and not getattr(settings, option):
+            logger.info(f"Note: {flag(option)}-mods has no effect without {flag(option)}.")
     return tuple(
         Source(option, ModelHeader.read(path), tuple(parts))
         for option, path, parts in named
@@ -76,4 +82,4 @@ def note_inherited(source: ModelHeader, given: object, inherited: object) -> Non
     asked, taken, usual = map(asdict, (given, inherited, type(given)()))  # type: ignore[arg-type]
     lost = [name for name in asked if asked[name] not in (taken[name], usual[name])]
     if changes := [f"{flag(name)} {taken[name]} (not {asked[name]})" for name in lost]:
-        logging.getLogger(__name__).info(f"Note: {source.path} sets {some_of(changes)}.")
+        logger.info(f"Note: {source.path} sets {some_of(changes)}.")

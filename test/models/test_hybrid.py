@@ -14,6 +14,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from asr_toolkit.batching.examples import Example
 from asr_toolkit.models.encoders import ENCODERS, RECURRENT_ENCODERS, EncoderKind
+from asr_toolkit.models.encoders.conformer import Layout
 from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.settings import SearchSettings
 
@@ -24,6 +25,7 @@ KINDS = [
     {"etype": "blstmp", "subsample": "1_2_2", **OURS},
     {"mtlalpha": 0.0, "dtype": "gru", "dlayers": 2, "context_residual": True},
     {"mtlalpha": 1.0},
+    {"etype": "conformer", "ewindow": 2},
 ]
 each_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda k: "-".join(map(str, k.values())))
 MIXED = ((61, 4), (18, 2), (33, 0), (5, 1), (1, 1))
@@ -181,6 +183,7 @@ def test_each_setting_changes_the_training_loss(change):
     ("etype", "change"),
     [
         ("conformer", {"eheads": 3}),
+        ("conformer", {"ewindow": 2}),
         ("conformer", {"cnn_module_kernel": 3}),
         ("conformer", {"conv_channels": 3}),
         ("conformer", {"dropout_rate": 0.5}),
@@ -202,7 +205,7 @@ def test_the_conformers_attention_depends_on_distance_and_not_on_place():
 
     def at(times):
         angles = times[:, None] * torch.tensor([1.0, 0.1, 0.01]).double()
-        return attention(frames, padding, (angles.cos(), angles.sin()))
+        return attention(frames, Layout(padding, ~padding, angles.cos(), angles.sin()))
 
     times = torch.arange(9.0).double()
     torch.testing.assert_close(at(times + 100), at(times))

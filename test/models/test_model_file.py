@@ -61,14 +61,6 @@ def test_a_later_format_is_refused(saved):
         load_model(path)
 
 
-def test_a_file_with_no_language_entries_loads(saved):
-    _, path = saved
-    content = torch.load(path)
-    torch.save({k: v for k, v in content.items() if k not in ("lm", "ngram", "hotwords")}, path)
-    loaded = ModelFile.load(path)
-    assert (loaded.lm, loaded.ngram, loaded.hotwords) == (None, None, ())
-
-
 def test_the_package_and_its_settings_load_without_torch():
     commands = ", ".join(f"asr_toolkit.cli.{name}" for name in ("train", "recog", "pack", "tune"))
     code = f"import sys, {commands}; exit('torch' in sys.modules)"

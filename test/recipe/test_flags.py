@@ -72,6 +72,15 @@ def test_a_config_is_found_where_the_user_stands(tmp_path, step, text, read):
     assert read(parse(f"--{step}-config mine.yaml", caller=tmp_path)) == 7
 
 
+def test_the_language_models_text_adds_up_and_idle_flags_do_nothing(tmp_path):
+    for name in "ab":
+        (tmp_path / name).touch()
+    (tmp_path / "lm.yaml").write_text(f"train-text: {tmp_path}/a\nverbose: 1")
+    lm = parse("--lm-config lm.yaml --lm-text b", caller=tmp_path).lm
+    assert ([path.name for _, path in lm.texts], lm.options) == (["a", "b"], {})
+    assert parse("--lm-resume= --lm-config=").lm is None
+
+
 def test_a_subword_count_without_subwords_is_pointed_out(caplog):
     parse("--nbpe 30 --unit char")
     assert "--nbpe has no effect" in caplog.text
@@ -92,6 +101,7 @@ def test_a_config_replaces_the_recipes_own_and_flags_override_it():
         ("--backend chainer", "Chainer"),
         ("--lm-config missing.yaml", "no such file"),
         ("--lm-layr 2", "Did you mean --lm-layer?"),
+        ("--mtlalpha 0 --search greedy", "needs a CTC head"),
         ("--lm-outdir x", "set by the recipe"),
         ("--lm-text missing.txt", "no such file"),
         ("--init conf/train.yaml", "not an asr_toolkit model"),

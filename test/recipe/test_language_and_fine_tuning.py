@@ -28,6 +28,22 @@ def test_a_language_model_needs_its_stage_and_gets_the_workers(finished):
     assert "--rnnlm exp/train_lm_char_" in plan
 
 
+def test_a_faulty_language_file_is_found_before_training(prepared, tmp_path):
+    (tmp_path / "words.arpa").write_text("one two\n")
+    assert "words.arpa" in prepared.refuses("--stage", 4, "--ngram-model", "words.arpa")
+    assert not prepared.count("exp/*/results")
+
+
+@pytest.mark.slow
+def test_results_drop_rows_whose_phrases_have_changed(finished, tmp_path):
+    (tmp_path / "hot.txt").write_text("ten\nψ\n")
+    assert "can't spell ψ" in finished.run("--hotwords", "hot.txt", "--recog-set", "dev test")
+    (tmp_path / "hot.txt").write_text("six\n")
+    finished.run("--hotwords", "hot.txt", "--recog-set", "dev")
+    packed = finished.one("exp/*/RESULTS.md").read_text().split("## ")[1]
+    assert "| dev" in packed and "| test" not in packed
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--lm-vocabsize", 4]], ids=["units", "words"])
 def test_a_language_model_is_trained_used_tuned_and_packed(finished, tmp_path, flags):

@@ -5,12 +5,16 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from training_runs import Dump, distance, log_of, saved, utterances
+import torch
+from training_runs import Dump, contents, distance, log_of, saved, utterances
 
+from asr_toolkit.cli import main
 from asr_toolkit.errors import UserError
 from asr_toolkit.models.header import ModelHeader
 from asr_toolkit.text.settings import UnitSettings
 from asr_toolkit.text.units import build_tokenizer
+from asr_toolkit.training.fine_tuning import load_parts
+from asr_toolkit.training.sources import PARTS, Source
 
 SHAPE = ["--etype=vggblstm", "--layer-norm", "--eunits=9"]
 
@@ -29,7 +33,7 @@ def loss(outdir):
 
 def test_zero_steps_reproduce_the_source_and_more_continue(source, dump, out, caplog):
     caplog.set_level("INFO")
-    flags = [f"--init={source}/model.last", "--mtlalpha=1"]  # and another encoder than the source's
+    flags = [f"--init={source}/model.last", "--mtlalpha=1", "--n-average=2"]
     assert dump.train_here(out, *flags, "--epochs=0") == 0
     assert distance(out, source) == 0
     assert loss(out) == loss(source)
@@ -37,6 +41,10 @@ def test_zero_steps_reproduce_the_source_and_more_continue(source, dump, out, ca
     assert "--etype vggblstm (not vggblstmp)" in caplog.text
     assert dump.train_here(out, *flags) == 0
     assert distance(out, source) > 0
+    assert "mean of epochs [1]." in caplog.text
+    before = contents(out)
+    assert dump.train_here(out, *flags, "--epochs=0") == 1
+    assert contents(out) == before
 
 
 def test_on_new_data_it_beats_training_from_nothing(source, tmp_path):
@@ -80,10 +88,12 @@ def test_only_the_named_parts_are_loaded(source, dump, out, flags, loaded):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"), [("--eunits=8", "encoder.layers.0"), ("--residual", "in residual")]
+    ("change", "message"), [("--eunits=8", "It has --eunits 9"), ("--residual", "in residual")]
 )
 def test_a_part_that_does_not_fit_is_refused(source, dump, out, capsys, change, message):
-    assert dump.train_here(out, *SHAPE, change, f"--enc-init={source}/model.last") == 1
+    assert (
+        dump.train_here(out, *SHAPE, change, f"--enc-init={source}/model.last", "--check-only") == 1
+    )
     assert message in capsys.readouterr().err
 
 
@@ -91,6 +101,30 @@ def test_a_run_does_not_continue_from_another_source(source, dump, out, capsys):
     assert dump.train_here(out, f"--init={source}/model.last", "--epochs=0") == 0
     assert dump.train_here(out, f"--init={source}/model.ep.2") == 1
     assert "differs in --init" in capsys.readouterr().err
+
+
+def test_packing_a_source_does_not_make_it_another(source, tmp_path):
+    assert main(["pack", f"{source}/model.last", f"{tmp_path}/packed", "--beam-size=3"]) == 0
+    assert (
+        ModelHeader.read(tmp_path / "packed").digest
+        == ModelHeader.read(source / "model.last").digest
+    )
+
+
+def test_espnets_own_file_is_pointed_to_the_importer(source, dump, out, capsys):
+    torch.save(saved(source).model.state_dict(), dump.folder / "model.acc.best")
+    assert dump.train_here(out, f"--init={dump.folder}/model.acc.best") == 1
+    assert "asrtk import-espnet" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("own_mean", "mean"), [(0, 12), (3, 3)])
+def test_a_model_without_statistics_gets_those_of_the_data(source, tmp_path, own_mean, mean):
+    trained, target = saved(source), saved(source)
+    trained.model.normalizer.mean.fill_(own_mean)
+    trained.save(tmp_path / "source")
+    target.model.normalizer.mean.fill_(12)
+    load_parts(target, Source("init", ModelHeader.read(tmp_path / "source"), PARTS))
+    assert target.model.normalizer.mean.eq(mean).all()
 
 
 def test_a_header_is_read_without_running_anything(source, tmp_path):

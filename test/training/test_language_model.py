@@ -6,6 +6,7 @@ import torch
 from training_runs import EXACT, Dump, TextDump, contents, distance, log_of, saved
 
 from asr_toolkit.batching.sentences import MAX_TOKENS
+from asr_toolkit.cli import main
 
 TEXT = "ab c\nb\ncab ba\nc c a\nbca\naa\nb ab\n"
 
@@ -39,11 +40,13 @@ def test_text_in_any_form_gives_the_same_model(trained, tmp_path):
     (tmp_path / "data/text").write_text(
         "".join(f"u{n} {s}\n" for n, s in enumerate(rest.split("\n")))
     )
+    (tmp_path / "data/wav.scp").touch()
     tokens = (" ".join(line).replace("   ", " <space> ") for line in TEXT.splitlines())
     (tmp_path / "tokens").write_text("\n".join(tokens))
     forms = {
         "gz": [f"--train-text={tmp_path}/more.gz", "--case=lower", "--punctuation=remove"],
         "directory": [f"--train-text={tmp_path}/data"],
+        "table": [f"--train-text={tmp_path}/data/text"],
         "espnet": [f"--train-label={tmp_path}/tokens"],
     }
     for name, flags in forms.items():
@@ -56,6 +59,16 @@ def test_a_word_model_keeps_the_commonest_words(tmp_path, out):
     assert text.train_here(out, "--vocabsize=3") == 0
     tokenizer = saved(out, "rnnlm.model.best").tokenizer
     assert (tokenizer.unit, tokenizer.tokens[1:-1]) == ("word", ["<unk>", "be", "or", "to"])
+
+
+def test_a_model_on_espnets_word_list_is_one_on_words(tmp_path, out):
+    text = TextDump.make(tmp_path / "text", "ab cab\nba\n", "ab\n")
+    (text.folder / "units.txt").rename(tmp_path / "characters.txt")
+    (text.folder / "units.txt").write_text("<unk> 1\nab 2\nba 3\ncab 4\n")
+    assert text.train_here(out, f"--train-label={text.folder}/train.txt") == 0
+    check = ["check-lm", f"{tmp_path}/characters.txt"]
+    assert main([*check, f"--word-rnnlm={out}/model.best"]) == 0
+    assert main([*check, f"--rnnlm={out}/model.best"]) == 1
 
 
 @pytest.mark.parametrize(

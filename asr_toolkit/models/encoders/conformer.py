@@ -1,5 +1,7 @@
 """The Conformer, with rotary positions, and layer norm where the paper has batch norm."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -11,6 +13,15 @@ from asr_toolkit.models.settings import ModelSettings
 _CONVOLUTIONS = (((3, 3), (2, 2)),) * 2
 _SLOWEST_ROTATION = 1e-4  # radians a frame
 _QUIET_START = 0.1
+
+
+class Layout(NamedTuple):
+    """Where a batch's frames are, which every block needs."""
+
+    padding: Tensor  # (batch, frames)
+    visible: Tensor  # (batch, 1, frames or 1, frames): what each frame attends to
+    cosine: Tensor  # (frames, pairs), of the angles by which queries and keys are turned
+    sine: Tensor
 
 
 def _quiet_output(inputs: int, outputs: int) -> nn.Module:
@@ -37,11 +48,13 @@ class SelfAttention(nn.Module):
         self.inputs = nn.Linear(width, 3 * width)
         self.output = _quiet_output(width, width)
 
-    def forward(self, frames: Tensor, padding: Tensor, rotation: tuple[Tensor, Tensor]) -> Tensor:
+    def forward(self, frames: Tensor, layout: Layout) -> Tensor:
         parts = self.inputs(self.norm(frames)).unflatten(2, (3, self.heads, self.head_width))
         queries, keys, values = parts.permute(2, 0, 3, 1, 4)  # each (batch, heads, frames, width)
-        queries, keys = (_rotate(part, *rotation).to(values.dtype) for part in (queries, keys))
-        mixed = F.scaled_dot_product_attention(queries, keys, values, ~padding[:, None, None])
+        queries, keys = (
+            _rotate(part, layout.cosine, layout.sine).to(values.dtype) for part in (queries, keys)
+        )
+        mixed = F.scaled_dot_product_attention(queries, keys, values, layout.visible)
         return self.output(mixed.transpose(1, 2).flatten(2))
 
 
@@ -74,17 +87,17 @@ class Block(nn.Module):
         self.norm = nn.LayerNorm(settings.eprojs)
         self.dropout = nn.Dropout(settings.dropout_rate)
 
-    def forward(self, frames: Tensor, padding: Tensor, rotation: tuple[Tensor, Tensor]) -> Tensor:
+    def forward(self, frames: Tensor, layout: Layout) -> Tensor:
         frames = frames + 0.5 * self.dropout(self.first(frames))
-        frames = frames + self.dropout(self.attention(frames, padding, rotation))
-        frames = frames + self.dropout(self.convolution(frames, padding))
+        frames = frames + self.dropout(self.attention(frames, layout))
+        frames = frames + self.dropout(self.convolution(frames, layout.padding))
         return self.norm(frames + 0.5 * self.dropout(self.last(frames)))
 
 
 class Conformer(nn.Module):
     def __init__(self, bins: int, settings: ModelSettings) -> None:
         super().__init__()
-        self.pairs = settings.eprojs // settings.eheads // 2
+        self.pairs, self.window = settings.eprojs // settings.eheads // 2, settings.ewindow
         self.front = StridedConvolutions(
             bins, settings.conv_channels, _CONVOLUTIONS, layer_norm=False
         )
@@ -101,6 +114,11 @@ class Conformer(nn.Module):
             for size in (frames.size(1), self.pairs)
         )
         angles = times[:, None] * _SLOWEST_ROTATION ** (pairs / self.pairs)
+        visible = ~padding[:, None, None]
+        if self.window:  # A padded frame keeps every real one, since it must see something.
+            is_near = (times[:, None] - times).abs() <= self.window
+            visible = visible & (is_near | padding[:, None, :, None])
+        layout = Layout(padding, visible, angles.cos(), angles.sin())
         for block in self.blocks:
-            frames = block(frames, padding, (angles.cos(), angles.sin()))
+            frames = block(frames, layout)
         return frames, lengths

@@ -6,8 +6,9 @@ elayers: 3
 eprojs: 144
 eunits: 288
 eheads: 4
+ewindow: 6  # with all in view, it learns so small a corpus by heart
 cnn-module-kernel: 15
-dropout-rate: 0.1
+dropout-rate: 0.2
 
 adim: 128
 aconv-chans: 10
@@ -19,7 +20,7 @@ mtlalpha: 0.5
 lsm-weight: 0.1
 
 freq-masks: 2
-freq-mask-width: 7
+freq-mask-width: 9
 time-masks: 2
 time-mask-width: 20
 time-mask-ratio: 0.1
@@ -27,7 +28,7 @@ time-mask-ratio: 0.1
 batch-size: 8
 opt: adamw
 lr: 0.001
-weight-decay: 0.05
+weight-decay: 0.1
 schedule: cosine
 warmup-steps: 200
 epochs: 24
