@@ -86,7 +86,7 @@ def _decoder_loss(model, batch):
 
 def _train(model, loss, batches):
     optimizer = torch.optim.Adam(model.parameters(), foreach=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.03, len(batches))
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.02, len(batches))
     for batch in batches:
         optimizer.zero_grad()
         loss(model, batch).backward()
@@ -97,7 +97,7 @@ def _train(model, loss, batches):
 
 def _model(**settings):
     encoder = {"etype": "conformer", "eheads": 2, "conv_channels": 4, "cnn_module_kernel": 3}
-    settings = ModelSettings(aconv_chans=4, aconv_filts=10, **encoder, **_SIZES, **settings)
+    settings = ModelSettings(aconv_chans=8, aconv_filts=30, **encoder, **_SIZES, **settings)
     return HybridModel(FEATURES.n_mels, len(TOKENIZER.tokens), settings)
 
 
@@ -108,12 +108,12 @@ def _weights():
     batches, model = _batches(), _model(mtlalpha=1)
     frames = torch.cat([b.features[0, : b.feature_lengths[0]] for b in batches])
     model.normalizer.mean, model.normalizer.std = frames.mean(0), frames.std(0)
-    _train(model, _ctc_loss, batches * 3)
+    _train(model, _ctc_loss, batches * 5)
     weights = model.requires_grad_(False).state_dict()
     for decoder in ("attention", "transducer"):
         other = _model(mtlalpha=0, decoder=decoder)
         other.normalizer, other.encoder = model.normalizer, model.encoder
-        _train(other, _decoder_loss, batches * 5)
+        _train(other, _decoder_loss, batches * 12)
         weights |= other.state_dict()
     return weights
 
