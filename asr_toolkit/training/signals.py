@@ -1,5 +1,6 @@
 """Signals that ask for a snapshot and a stop."""
 
+import atexit
 import signal
 from types import FrameType
 
@@ -18,6 +19,8 @@ class StopRequest:
         self.exit_status = EXIT_RESUBMIT
         for number in STOP_SIGNALS:
             signal.signal(number, self._note)
+            # Python drops its handlers as it exits, when a repeated signal would change the status.
+            atexit.register(signal.signal, number, signal.SIG_IGN)
         # The launcher blocks them while a worker starts, so that none arrives before this.
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 

@@ -218,3 +218,10 @@ def test_a_missing_address_is_explained(dump, out, capsys, monkeypatch):
     monkeypatch.setattr(os, "environ", os.environ.copy())  # the worker sets its interface there
     assert dump.train_here(out) == 1
     assert "can't join the others" in capsys.readouterr().err
+
+
+def test_signals_that_keep_coming_while_a_trainer_exits_leave_its_status_alone(dump, out):
+    with dump.start(out, ENDLESS) as process:
+        wait_until(lambda: any(out.glob("snapshot.*")), process)
+        wait_until(lambda: process.terminate() or process.poll() is not None)
+    assert process.returncode == 75
