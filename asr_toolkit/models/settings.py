@@ -33,6 +33,9 @@ class ModelSettings:
     )
     vgg_channels: int = setting(64, "channels of VGG's first block; twice that next", minimum=1)
     conv_channels: int = setting(32, "conformer, deepspeech2: convolutions' channels", minimum=1)
+    input_layer: str = setting(
+        "conv2d", "conformer: strided convolutions, or VGG", choices=("conv2d", "vgg")
+    )
     eheads: int = setting(4, "conformer: heads of self-attention", minimum=1)
     ewindow: int = setting(
         0, "conformer: frames that it reaches to each side; 0 for all", minimum=0

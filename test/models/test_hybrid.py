@@ -25,7 +25,7 @@ KINDS = [
     {"etype": "blstmp", "subsample": "1_2_2", **OURS},
     {"mtlalpha": 0.0, "dtype": "gru", "dlayers": 2, "context_residual": True},
     {"mtlalpha": 1.0},
-    {"etype": "conformer", "ewindow": 2},
+    {"etype": "conformer", "ewindow": 2, "input_layer": "vgg"},
 ]
 each_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda k: "-".join(map(str, k.values())))
 MIXED = ((61, 4), (18, 2), (33, 0), (5, 1), (1, 1))
@@ -183,6 +183,7 @@ def test_each_setting_changes_the_training_loss(change):
     ("etype", "change"),
     [
         ("conformer", {"eheads": 3}),
+        ("conformer", {"input_layer": "vgg"}),
         ("conformer", {"ewindow": 2}),
         ("conformer", {"cnn_module_kernel": 3}),
         ("conformer", {"conv_channels": 3}),

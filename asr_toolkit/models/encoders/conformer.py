@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from asr_toolkit.models.batch import padding_mask
 from asr_toolkit.models.encoders.strided import StridedConvolutions
+from asr_toolkit.models.encoders.vgg import Vgg
 from asr_toolkit.models.settings import ModelSettings
 
 _CONVOLUTIONS = (((3, 3), (2, 2)),) * 2
@@ -98,8 +99,10 @@ class Conformer(nn.Module):
     def __init__(self, bins: int, settings: ModelSettings) -> None:
         super().__init__()
         self.pairs, self.window = settings.eprojs // settings.eheads // 2, settings.ewindow
-        self.front = StridedConvolutions(
-            bins, settings.conv_channels, _CONVOLUTIONS, layer_norm=False
+        self.front: Vgg | StridedConvolutions = (
+            Vgg(bins, settings.vgg_channels)
+            if settings.input_layer == "vgg"
+            else StridedConvolutions(bins, settings.conv_channels, _CONVOLUTIONS, layer_norm=False)
         )
         self.projection = nn.Linear(self.front.output_size, settings.eprojs)
         self.dropout = nn.Dropout(settings.dropout_rate)
