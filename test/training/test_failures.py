@@ -111,14 +111,15 @@ def test_twenty_kills_change_no_bit(tmp_path, out, count):
     """The kills land in updates, validation and writes alike; there is a snapshot each update."""
     dump, rng = Dump.make(tmp_path / "dump"), random.Random(count)
     flags = [*AUGMENT, *workers(count), "--dropout-rate=0.2", "--dropout-rate-decoder=0.2"]
-    flags += ["--epochs=40", "--schedule=cosine", "--n-average=3", "--snapshot-minutes=0"]
+    flags += ["--epochs=50", "--schedule=cosine", "--n-average=3", "--snapshot-minutes=0"]
     flags += ["--report-interval-iters=3", "--lr=0.01"]
     dump.train(tmp_path / "unbroken", *flags)
     for _ in range(20 if count == 1 else 5):
         output_of(out).unlink(missing_ok=True)
         with dump.start(out, *flags, fault="before_update(lambda i: os.write(1, b'@'))") as process:
-            wait_until(lambda: "@" in output_of(out).read_text(), process)
-            time.sleep(rng.uniform(0, 0.15))
+            marks = count * rng.randint(2, 4)  # so that it gets on, however slow the machine is
+            wait_until(lambda marks=marks: output_of(out).read_text().count("@") >= marks, process)
+            time.sleep(rng.uniform(0, 0.03))
             process.kill()
             assert process.wait() == -signal.SIGKILL
     assert re.search(r"Resuming from .*: [1-9]\d* epochs", dump.train(out, *flags))
