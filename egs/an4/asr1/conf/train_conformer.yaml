@@ -1,14 +1,15 @@
 # A small Conformer under the hybrid CTC/attention heads.
 feature-norm: utterance
 etype: conformer
-conv-channels: 32
+input-layer: vgg  # its pooling helps with unseen speakers
+vgg-channels: 16
 elayers: 3
 eprojs: 144
 eunits: 288
 eheads: 4
-ewindow: 6  # with all in view, it learns so small a corpus by heart
+ewindow: 6
 cnn-module-kernel: 15
-dropout-rate: 0.2
+dropout-rate: 0.15
 
 adim: 128
 aconv-chans: 10
@@ -20,7 +21,7 @@ mtlalpha: 0.5
 lsm-weight: 0.1
 
 freq-masks: 2
-freq-mask-width: 9
+freq-mask-width: 7
 time-masks: 2
 time-mask-width: 20
 time-mask-ratio: 0.1
