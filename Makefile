@@ -2,7 +2,7 @@ PYTHON ?= python3
 TORCH ?= 2.13.0
 BIN := tools/venv/bin
 
-.PHONY: install demo test test-slow test-all lint
+.PHONY: install demo test test-slow test-all lint benchmark
 
 install: tools/venv/.installed
 
@@ -23,6 +23,9 @@ test-slow: install
 	$(BIN)/pytest -m slow
 
 test-all: test test-slow
+
+benchmark: install
+	PYTHONPATH=tools $(BIN)/python -m benchmark $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
