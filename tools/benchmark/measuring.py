@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 ASRTK = (sys.executable, "-m", "asr_toolkit")
-HEADER = "| Work | Peer, s | Ours, s | Ratio | Peer, MB | Ours, MB | Note |\n|---|---|---|---|---|---|---|"
+HEADER = "| Work | Peer, s | Ours, s | Ratio | Peer, MB | Ours, MB | Note |\n|" + "---|" * 7
 # A small process starts each command, since a child's peak memory begins at its parent's size.
 _METER = """
 import os, subprocess, sys, time
