@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import soxr
 
+from asr_toolkit.corpus.plain_wav import read_plain_wav
 from asr_toolkit.corpus.recording import AudioError, open_recording
 from asr_toolkit.corpus.utterance import Utterance
 
@@ -44,6 +45,16 @@ def iter_audio(
     A recording is decoded once for all its segments and speeds, and only one segment is held.
     """
     for source, group in by_recording(utterances).items():
+        are_whole = all(not each.start and each.end is None for each in group)
+        if are_whole and (plain := read_plain_wav(source)):
+            samples, own_rate = plain
+            for utterance in group:
+                rate = own_rate * utterance.speed
+                yield (
+                    utterance,
+                    samples if rate == sample_rate else resample(samples, rate, sample_rate),
+                )
+            continue
         try:
             with open_recording(source) as recording:
                 for utterance in group:

@@ -39,6 +39,12 @@ def scale_fault(samples: np.ndarray) -> str:
     return "" if peak <= _MAX_PEAK else fault
 
 
+def from_int16(values: np.ndarray) -> np.ndarray:
+    samples = values.astype(np.float32)
+    samples *= 2**-15
+    return samples
+
+
 class _Decoder(soundfile.SoundFile):
     def seekable(self) -> bool:
         # Otherwise soundfile seeks after every read, which restarts an MP3 decoder mid-stream.
@@ -56,7 +62,8 @@ class Recording:
         self._position = 0
         self._damage = ""
         # Lossy decoders give slightly different samples after a seek, so those read on instead.
-        lossless = decoder.subtype.startswith(("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW"))
+        self._subtype: str = decoder.subtype
+        lossless = self._subtype.startswith(("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW"))
         self._can_seek = lossless and decoder.frames != _UNKNOWN_LENGTH
 
     def span(self, start: float = 0.0, end: float | None = None) -> np.ndarray:
@@ -120,17 +127,23 @@ class Recording:
     def _blocks(self, until: int) -> Iterator[np.ndarray]:
         while self._position < until:
             with self._decoding():
-                block = self._decoder.read(min(_BLOCK, until - self._position), dtype="float32")
-                self._damage = scale_fault(block)
-                if not len(block) and self._decoder.format == "MP3" and self._has_more_frames():
-                    self._damage = (
-                        "this MP3 file is longer than its header says, so its end can't be read. "
-                        "Save it again, for example with: ffmpeg -i FILE -c copy NEW.mp3"
-                    )
+                block = self._read(min(_BLOCK, until - self._position))
             if not len(block):
                 return
             self._position += len(block)
             yield block if block.ndim == 1 else block.mean(axis=1)
+
+    def _read(self, count: int) -> np.ndarray:
+        if self._subtype == "PCM_16":  # libsndfile takes longer to scale these than to read them
+            return from_int16(self._decoder.read(count, dtype="int16"))
+        block = self._decoder.read(count, dtype="float32")
+        self._damage = scale_fault(block)
+        if not len(block) and self._decoder.format == "MP3" and self._has_more_frames():
+            self._damage = (
+                "this MP3 file is longer than its header says, so its end can't be read. "
+                "Save it again, for example with: ffmpeg -i FILE -c copy NEW.mp3"
+            )
+        return block
 
     def _has_more_frames(self) -> bool:
         """libsndfile stops at its guess of the length, which is wrong for VBR with no Xing tag."""

@@ -25,7 +25,7 @@ def stats_of(features: np.ndarray) -> np.ndarray:
     stats = empty_stats(features.shape[1])
     for first in range(0, len(features), _BLOCK_FRAMES):
         block = features[first : first + _BLOCK_FRAMES].astype(np.float64)
-        stats[0, :-1] += block.sum(axis=0)
+        stats[0, :-1] += np.ones(len(block)) @ block
         stats[1, :-1] += np.einsum("fb,fb->b", block, block)
     stats[0, -1] = len(features)
     return stats

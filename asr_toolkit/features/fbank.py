@@ -10,7 +10,7 @@ from asr_toolkit.features.settings import FeatureSettings
 _PREEMPHASIS = 0.97
 _INT16_SCALE = 32768  # Kaldi takes 16-bit samples at face value
 _ENERGY_FLOOR = np.finfo(np.float32).eps
-_BLOCK_VALUES = 1 << 17  # small enough for a block's arrays to stay in the CPU's cache
+_BLOCK_VALUES = 1 << 18  # small enough for a block's arrays to stay in the CPU's cache
 _BAND_BINS = 16
 
 
@@ -21,22 +21,23 @@ def fbank(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     length, shift = settings.window_samples, settings.shift_samples
     count = max(0, 1 + (len(samples) - length) // shift)  # only whole windows
     features = np.empty((count, settings.n_mels), np.float32)
-    windows, bands = _windows(settings), _filter_bands(settings)
-    padded = np.zeros_like(windows[:count])
-    spectra: np.ndarray = np.empty((len(padded), settings.fft_size // 2 + 1), np.complex64)
+    window, bands = _window(settings), _filter_bands(settings)
+    block_rows = max(16, _BLOCK_VALUES // len(window))
+    padded = np.empty((min(count, block_rows), len(window)), np.float32)
+    padded[:, length:] = 0
 
-    for first in range(0, count, len(windows)):
-        block = features[first : first + len(windows)]
+    for first in range(0, count, block_rows):
+        block = features[first : first + block_rows]
         rows = len(block)
         span = samples[first * shift : (first + rows - 1) * shift + length]
         frames = padded[:rows]
         _emphasised_frames(np.ascontiguousarray(span, np.float32), shift, out=frames[:, :length])
-        frames *= windows[:rows]
+        frames *= window
         # Unless it is asked to scale, numpy converts to float64 and takes several times as long.
-        squares = np.fft.rfft(frames, norm="forward", out=spectra[:rows]).view(np.float32)
-        np.square(squares, out=squares)
+        powers = np.abs(np.fft.rfft(frames, norm="forward"))
+        np.square(powers, out=powers)
         for points, bins, weights in bands:
-            np.matmul(squares[:, points], weights, out=block[:, bins])
+            np.matmul(powers[:, points], weights, out=block[:, bins])
         np.log(np.maximum(block, _ENERGY_FLOOR, out=block), out=block)
     return features
 
@@ -66,7 +67,8 @@ def _emphasised_frames(span: np.ndarray, shift: int, out: np.ndarray) -> None:
 
     # As a difference plus a leak, since that cancels exactly where the signal is constant.
     leak = np.float32(1 - _PREEMPHASIS)
-    emphasised = np.zeros_like(span)
+    emphasised = np.empty_like(span)
+    emphasised[0] = 0
     np.subtract(span[1:], span[:-1], out=emphasised[1:])
     emphasised[1:] += leak * span[:-1]
     means = np.einsum("fn->f", framed(span)) / out.shape[1]
@@ -74,21 +76,20 @@ def _emphasised_frames(span: np.ndarray, shift: int, out: np.ndarray) -> None:
 
 
 @lru_cache(maxsize=8)
-def _windows(settings: FeatureSettings) -> np.ndarray:
-    """Povey's window, zero-padded and scaled, once for each frame of a block: (rows, fft_size)."""
+def _window(settings: FeatureSettings) -> np.ndarray:
+    """Povey's window, scaled, and padded with zeros to the FFT's size."""
     size, length = settings.fft_size, settings.window_samples
-    windows = np.zeros((max(16, _BLOCK_VALUES // size), size), np.float32)
-    windows[:, :length] = np.hanning(length) ** 0.85 * _INT16_SCALE * size
-    return windows
+    window = np.hanning(length) ** 0.85 * _INT16_SCALE * size
+    return np.pad(window, (0, size - length)).astype(np.float32)
 
 
 @lru_cache(maxsize=8)
 def _filter_bands(settings: FeatureSettings) -> list[tuple[slice, slice, np.ndarray]]:
     """The mel triangles, a few bins at a time, since each is zero for most of the spectrum.
 
-    A band is (inputs, bins, weights). Its inputs alternate squared real and imaginary parts.
+    A band is (points of the FFT, bins, weights).
     """
-    edges, points = np.array(settings.mel_edges()), np.repeat(settings.fft_mels(), 2)
+    edges, points = np.array(settings.mel_edges()), np.array(settings.fft_mels())
     triangles = np.maximum(0, 1 - np.abs(points[:, None] - edges[1:-1]) / (edges[1] - edges[0]))
     bands = []
     for first in range(0, settings.n_mels, _BAND_BINS):

@@ -3,6 +3,8 @@
 A location is `file.ark:offset` for the filetype `mat`, and `file.h5:key` for `hdf5`.
 """
 
+import io
+import os
 import re
 import threading
 from collections import OrderedDict
@@ -24,6 +26,21 @@ SUFFIXES = {"mat": ".ark", "hdf5": ".h5"}
 # Kaldi may add inclusive ranges of rows and columns: `file.ark:12[0:99]`, `file.ark:12[:,0:79]`.
 _RANGE = r"(\d+:\d+|:)"
 _ARK_LOCATION = re.compile(rf"(.*?)(?::(\d{{1,18}}))?(?:\[{_RANGE}(?:,{_RANGE})?\])?", re.DOTALL)
+_BUFFER_BYTES = 1 << 20
+_BEHIND_BYTES = 1 << 26
+
+
+class _WrittenBehind(io.FileIO):
+    """Goes to the disk while the next features are computed, and not all at the closing fsync.
+
+    What has got there leaves the page cache, so a large dump doesn't push all else out of it.
+    """
+
+    def write(self, data: Any) -> int:
+        if hasattr(os, "posix_fadvise"):
+            start = max(0, self.tell() - _BEHIND_BYTES)
+            os.posix_fadvise(self.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+        return super().write(data)
 
 
 @contextmanager
@@ -47,7 +64,7 @@ def open_store(path: Path, settings: StoreSettings) -> Iterator[Callable[[str, n
 
                 yield write_dataset
         else:
-            with partial.open("wb") as ark:
+            with io.BufferedWriter(_WrittenBehind(partial, "w"), _BUFFER_BYTES) as ark:
 
                 def write_entry(name: str, matrix: np.ndarray) -> str:
                     ark.write(name.encode() + b" ")

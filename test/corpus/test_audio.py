@@ -8,8 +8,9 @@ import pytest
 import soundfile
 from corpus_fixtures import tone, write_tone
 
-from asr_toolkit.corpus.audio import AudioError, iter_audio, read_audio
+from asr_toolkit.corpus.audio import AudioError, iter_audio, read_audio, resample
 from asr_toolkit.corpus.datadir import Utterance
+from asr_toolkit.corpus.plain_wav import read_plain_wav
 from asr_toolkit.corpus.probing import probe
 from asr_toolkit.errors import UserError
 
@@ -207,3 +208,39 @@ def test_a_long_recording_is_read_once_and_never_held(tmp_path):
     assert lengths == [32000] * 200
     assert (tmp_path / "runs").read_text() == "run\n"
     assert peak < 3e6  # the recording is 38 MB as float32
+
+
+def wav_bytes(samples, rate=16000, before=b"", after=b"", size=None):
+    data = struct.pack("<4sI", b"data", 2 * len(samples) if size is None else size)
+    body = struct.pack("<8sIHHIIHH", b"WAVEfmt ", 16, 1, 1, rate, 2 * rate, 2, 16)
+    body += before + data + samples.astype("<i2").tobytes() + after
+    return struct.pack("<4sI", b"RIFF", len(body)) + body
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_plain"),
+    [
+        ({}, True),
+        ({"rate": 8000}, True),
+        ({"before": b"LIST\x0e\0\0\0INFOISFT\2\0\0\0x\0"}, True),
+        ({"before": b"JUNK\2\0\0\0xx"}, False),
+        ({"after": b"LIST\4\0\0\0INFO"}, False),
+        ({"size": 1000}, False),
+        ({"size": 0xFFFFFFFF}, False),
+    ],
+)
+def test_plain_wav_files_give_what_libsndfile_gives(tmp_path, fields, is_plain):
+    values = np.r_[-32768, 32767, np.random.default_rng(0).integers(-32768, 32768, 4000)]
+    (path := tmp_path / "a.wav").write_bytes(wav_bytes(values, **fields))
+    assert (read_plain_wav(str(path)) is not None) == is_plain
+    samples, rate = soundfile.read(path, dtype="float32")
+    for speed in (1.0, 1.1):
+        assert np.array_equal(read_one(path, speed=speed), resample(samples, rate * speed, 16000))
+    assert np.array_equal(read_audio(path, rate), samples)
+
+
+def test_a_wav_file_that_is_cut_anywhere_or_has_no_rate_is_not_plain(tmp_path):
+    whole = wav_bytes(np.arange(4), before=b"LIST\4\0\0\0INFO")
+    for content in (*(whole[:end] for end in range(len(whole))), wav_bytes(np.arange(4), rate=0)):
+        (tmp_path / "a.wav").write_bytes(content)
+        assert read_plain_wav(str(tmp_path / "a.wav")) is None
