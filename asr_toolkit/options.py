@@ -2,9 +2,10 @@
 
 import argparse
 import dataclasses
+import inspect
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, get_args, get_type_hints
 
@@ -17,6 +18,11 @@ Value = TypeVar("Value")
 Settings = TypeVar("Settings")
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_CONFIGS = {
+    "--config": "a settings file",
+    "--config2": "overrides --config",
+    "--config3": "overrides both",
+}
 
 
 def setting(
@@ -76,19 +82,29 @@ def read_yaml(path: Path) -> Any:
         raise UserError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
 
 
-def _number(kind: type, minimum: float, maximum: float) -> Callable[[str], Any]:
-    def convert(text: str) -> Any:
-        try:
-            value = kind(text)
-        except ValueError:
-            expected = "a whole number" if kind is int else "a number"
-            raise argparse.ArgumentTypeError(f"expected {expected}, not {text!r}") from None
-        if not (math.isfinite(value) and minimum <= value <= maximum):
-            bounds = f"at least {minimum}" if maximum == math.inf else f"{minimum} to {maximum}"
-            raise argparse.ArgumentTypeError(f"must be {bounds}, not {text}")
-        return value
+@dataclasses.dataclass(frozen=True)
+class Number:
+    """The argparse type of a finite number within bounds."""
 
-    return convert
+    kind: type
+    minimum: float = -math.inf
+    maximum: float = math.inf
+
+    @property
+    def bounds(self) -> str:
+        if self.maximum < math.inf:
+            return f"{self.minimum} to {self.maximum}"
+        return f"at least {self.minimum}" if self.minimum > -math.inf else ""
+
+    def __call__(self, text: str) -> Any:
+        try:
+            value = self.kind(text)
+        except ValueError:
+            expected = "a whole number" if self.kind is int else "a number"
+            raise argparse.ArgumentTypeError(f"expected {expected}, not {text!r}") from None
+        if not (abs(value) < math.inf and self.minimum <= value <= self.maximum):
+            raise argparse.ArgumentTypeError(f"must be {self.bounds or 'finite'}, not {text}")
+        return value
 
 
 class Parser(configargparse.ArgumentParser):
@@ -107,13 +123,16 @@ class Parser(configargparse.ArgumentParser):
 
     def add_config(self) -> None:
         """Take settings from up to three flat YAML files. Later ones win; flags win over all."""
-        self.add_argument("--config", is_config_file=True, metavar="YAML", help="a settings file")
-        for name in ("--config2", "--config3"):
-            self.add_argument(name, is_config_file=True, metavar="YAML", help="overrides the last")
+        group = self.add_argument_group(
+            "Settings files", "Each line is a flag's `name: value`. Flags override the files."
+        )
+        for name, help in _CONFIGS.items():
+            group.add_argument(name, is_config_file=True, metavar="YAML", help=help)
 
     def add_settings(self, kind: type, without: Collection[str] = ()) -> None:
-        """Add a flag for each field of a settings dataclass."""
-        group = self.add_argument_group((kind.__doc__ or "").partition("\n")[0].rstrip("."))
+        """Add a flag for each field of a settings dataclass, under its docstring."""
+        title, _, description = inspect.cleandoc(kind.__doc__ or "").partition("\n\n")
+        group = self.add_argument_group(title.rstrip("."), description or None)
         hints = get_type_hints(kind)
         for field in dataclasses.fields(kind):
             if field.name in without:
@@ -123,7 +142,7 @@ class Parser(configargparse.ArgumentParser):
             if value_type is bool:
                 details.update(type=boolean, nargs="?", const=True)
             elif value_type in (int, float):
-                details.update(type=_number(value_type, *field.metadata["range"]))
+                details.update(type=Number(value_type, *field.metadata["range"]))
             if details["choices"] is None:
                 details["metavar"] = value_type.__name__.upper()
             default = "" if field.default in (None, "") else f" (default: {field.default})"

@@ -17,7 +17,9 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("model", type=Path, help="a model file")
     parser.add_argument("audio", help="an audio file")
     parser.add_argument("text", type=Path, help="what is said in it, one utterance a line")
-    parser.add_argument("--format", choices=WRITERS, default="ctm", help="(default: ctm)")
+    parser.add_argument(
+        "--format", choices=WRITERS, default="ctm", help="the output's format (default: ctm)"
+    )
     parser.add_argument(
         "--data-dir",
         type=Path,

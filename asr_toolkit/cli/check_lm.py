@@ -10,7 +10,7 @@ from asr_toolkit.text.tokenizer import Tokenizer
 
 def main(argv: Sequence[str]) -> None:
     parser = Parser("asrtk check-lm", __doc__)
-    parser.add_argument("dictionary", type=Path, metavar="DICT", help="the recognizer's")
+    parser.add_argument("dictionary", type=Path, metavar="DICT", help="the recognizer's dictionary")
     parser.add_settings(LanguageFiles)
     arguments = parser.parse(argv)
     files = settings_from(LanguageFiles, vars(arguments))

@@ -14,7 +14,7 @@ from asr_toolkit.options import Parser
 def main(argv: Sequence[str]) -> None:
     parser = Parser("asrtk cmvn", __doc__)
     parser.add_argument("dumpdir", type=Path, metavar="DUMPDIR", help="a folder with feats.scp")
-    parser.add_argument("out", type=Path, metavar="OUT.ark")
+    parser.add_argument("out", type=Path, metavar="OUT.ark", help="the file to write")
     arguments = parser.parse(argv)
     dump = Dump(arguments.dumpdir)
     stats = dump.stats()

@@ -85,8 +85,8 @@ def _subset(parser: Parser, argv: Sequence[str]) -> None:
 
 def _combine(parser: Parser, argv: Sequence[str]) -> None:
     """join data directories; the new one comes first, as in Kaldi"""
-    parser.add_argument("destination", type=Path)
-    parser.add_argument("sources", type=Path, nargs="+")
+    parser.add_argument("destination", type=Path, help="the data directory to write")
+    parser.add_argument("sources", type=Path, nargs="+", help="data directories")
     arguments = parser.parse(argv)
     utterances = editing.combine(arguments.sources)
     editing.write_derived(arguments.destination, utterances, arguments.sources)
@@ -99,9 +99,12 @@ def _split(parser: Parser, argv: Sequence[str]) -> None:
     parser.add_argument("--parts", type=int, metavar="N", help="write 1 to N instead of three sets")
     parser.add_settings(SplitSettings)
     arguments = parser.parse(argv)
+    settings = settings_from(SplitSettings, vars(arguments))
+    if arguments.parts is not None and settings != SplitSettings():
+        parser.error("the flags for dev and test don't go with --parts, which makes neither")
     utterances = read_data_dir(arguments.source)
     if arguments.parts is None:
-        sets = complete_sets({"": utterances}, settings_from(SplitSettings, vars(arguments)))
+        sets = complete_sets({"": utterances}, settings)
     else:
         parts = editing.in_parts(utterances, arguments.parts)
         sets = {str(number): list(part) for number, part in enumerate(parts, start=1)}
@@ -152,11 +155,14 @@ def _add_corpus(parser: Parser) -> None:
     parser.add_argument("script", type=Path, help="a recipe's local/corpus.py")
     parser.add_argument("--datadir", type=Path, help="holds the corpus; never written to")
     parser.add_argument(
-        "--downloads", type=Path, default=Path("downloads"), help="for a corpus that isn't there"
+        "--downloads",
+        type=Path,
+        default=Path("downloads"),
+        help="for a corpus that isn't there (default: downloads)",
     )
 
 
-_ACTIONS: dict[str, Callable[[Parser, Sequence[str]], int | None]] = {
+ACTIONS: dict[str, Callable[[Parser, Sequence[str]], int | None]] = {
     "import": _import,
     "check": _check,
     "fix": _fix,
@@ -171,11 +177,11 @@ _ACTIONS: dict[str, Callable[[Parser, Sequence[str]], int | None]] = {
 
 def main(argv: Sequence[str]) -> int | None:
     if not argv or argv[0] in ("-h", "--help"):
-        rows = "\n".join(f"  {name:<10}{action.__doc__}" for name, action in _ACTIONS.items())
+        rows = "\n".join(f"  {name:<10}{action.__doc__}" for name, action in ACTIONS.items())
         print(f"usage: asrtk data ACTION ...\n\n{rows}\n\nEach action has a --help.")
         return 0 if argv else 2
     name, *rest = argv
-    if name not in _ACTIONS:
-        nearest = did_you_mean(name, _ACTIONS)
+    if name not in ACTIONS:
+        nearest = did_you_mean(name, ACTIONS)
         raise UserError(f"unknown action {name}.{nearest} See `asrtk data --help`.")
-    return _ACTIONS[name](Parser(f"asrtk data {name}", _ACTIONS[name].__doc__), rest)
+    return ACTIONS[name](Parser(f"asrtk data {name}", ACTIONS[name].__doc__), rest)

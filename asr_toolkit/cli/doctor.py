@@ -5,23 +5,27 @@ import shutil
 from collections.abc import Sequence
 from importlib import import_module
 
-import torch
-
 from asr_toolkit import __version__
-from asr_toolkit.models.runtime import require_gpus
-from asr_toolkit.options import Parser
-from asr_toolkit.training.doctor import KERNELS, check_device, installation_advice
-from asr_toolkit.training.workers import CPU_REMEDY
+from asr_toolkit.options import Number, Parser
 
 _LIBRARIES = ("soundfile", "soxr", "kaldiio", "h5py", "sentencepiece", "pytorch_pfn_extras")
 
 
 def main(argv: Sequence[str]) -> None:
     parser = Parser("asrtk doctor", "Check that this machine can train, by running the kernels.")
-    parser.add_argument("--ngpu", type=int, default=0, help="fail with fewer GPUs than this")
+    parser.add_argument(
+        "--ngpu", type=Number(int, 0), default=0, help="fail with fewer GPUs than this"
+    )
     parser.add_argument("--device", choices=("auto", "cpu"), default="auto", help="cpu skips GPUs")
     parser.add_argument("--quick", action="store_true", help="only the kernels, in float32")
     arguments = parser.parse(argv)
+
+    # Here, so that --help and a wrong flag don't wait for torch.
+    import torch
+
+    from asr_toolkit.models.runtime import require_gpus
+    from asr_toolkit.training.doctor import KERNELS, check_device, installation_advice
+    from asr_toolkit.training.workers import CPU_REMEDY
 
     use_gpus = arguments.device != "cpu"
     if use_gpus:

@@ -12,7 +12,7 @@ from asr_toolkit.options import Parser
 def main(argv: Sequence[str]) -> None:
     parser = Parser("asrtk export", __doc__)
     parser.add_argument("model", type=Path, metavar="MODEL", help="a model file")
-    parser.add_argument("out", type=Path, metavar="OUT.onnx")
+    parser.add_argument("out", type=Path, metavar="OUT.onnx", help="the file to write")
     arguments = parser.parse(argv)
     if missing := [name for name in ("onnx", "onnxruntime") if not find_spec(name)]:
         raise UserError(

@@ -13,7 +13,7 @@ def main(argv: Sequence[str]) -> None:
     parser = Parser("asrtk manifest", __doc__)
     parser.add_argument("datadir", type=Path, metavar="DATADIR", help="a Kaldi data directory")
     parser.add_argument("dumpdir", type=Path, metavar="DUMPDIR", help="a folder with feats.scp")
-    parser.add_argument("out", type=Path, metavar="OUT.json")
+    parser.add_argument("out", type=Path, metavar="OUT.json", help="the file to write")
     parser.add_argument("--dict", type=Path, required=True, help="the dictionary")
     parser.add_argument("--cmvn", type=Path, help="statistics for the model to normalise with")
     arguments = parser.parse(argv)

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from asr_toolkit.corpus.settings import ImportSettings
+from asr_toolkit.corpus.settings import ImportSettings, ScreenSettings, SplitSettings, TableSettings
 from asr_toolkit.options import Parser, settings_from
-from asr_toolkit.recipe.scaffold import TEMPLATE, copy_recipe, recipe_for_corpus, shipped_recipes
+from asr_toolkit.recipe.scaffold import TEMPLATE, copy_recipe, recipe_for_corpus
 from asr_toolkit.text.normalize_settings import NormalizeSettings
 
 
@@ -15,7 +15,7 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("dir", type=Path, metavar="DIR", help="a new or empty folder")
     start = parser.add_mutually_exclusive_group()
     start.add_argument(
-        "--from", dest="recipe", metavar="RECIPE", help=f"copy {', '.join(shipped_recipes())}"
+        "--from", dest="recipe", metavar="RECIPE", help="a shipped recipe to copy, such as an4"
     )
     start.add_argument(
         "--corpus",
@@ -23,8 +23,8 @@ def main(argv: Sequence[str]) -> None:
         metavar="SOURCE",
         help="a CSV, TSV or JSONL table, a folder of audio with text files, or data directories",
     )
-    parser.add_settings(ImportSettings)
-    parser.add_settings(NormalizeSettings)
+    for kind in (TableSettings, ScreenSettings, SplitSettings, NormalizeSettings):
+        parser.add_settings(kind)
     arguments = parser.parse(argv)
     importing = settings_from(ImportSettings, vars(arguments))
     text = settings_from(NormalizeSettings, vars(arguments))

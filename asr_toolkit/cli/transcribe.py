@@ -18,7 +18,9 @@ def main(argv: Sequence[str]) -> int:
     parser = transcribing_parser()
     parser.add_argument("model", type=Path, help="a model file")
     parser.add_argument("audio", nargs="+", help="audio files")
-    parser.add_argument("--format", choices=WRITERS, default="txt", help="(default: txt)")
+    parser.add_argument(
+        "--format", choices=WRITERS, default="txt", help="the output's format (default: txt)"
+    )
     parser.add_argument(
         "--output-dir", type=Path, metavar="DIR", help="write DIR/NAME.FORMAT for each file"
     )

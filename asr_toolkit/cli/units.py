@@ -24,6 +24,11 @@ def main(argv: Sequence[str]) -> None:
     parser.add_config()
     parser.add_settings(UnitSettings)
     arguments = parser.parse(argv)
+    settings = settings_from(UnitSettings, vars(arguments))
+    if arguments.extend and settings != UnitSettings():
+        logger.warning(
+            f"Note: --unit and --nbpe have no effect: {arguments.extend} gives the units."
+        )
     text = arguments.datadir / "text"
     if not text.is_file():
         raise UserError(f"there is no {text}. Prepare the data first (a recipe's stage 0).")
@@ -32,7 +37,7 @@ def main(argv: Sequence[str]) -> None:
         tokenizer = ModelHeader.read(arguments.extend).tokenizer.extended(transcripts)
     else:
         try:
-            tokenizer = build_tokenizer(transcripts, settings_from(UnitSettings, vars(arguments)))
+            tokenizer = build_tokenizer(transcripts, settings)
         except UserError as error:
             raise UserError(f"{text}: {error}") from None
     tokenizer.save(arguments.dictionary)
