@@ -1,16 +1,17 @@
 PYTHON ?= python3
 TORCH ?= 2.13.0
 BIN := tools/venv/bin
+PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 
-.PHONY: install demo test test-slow test-all lint benchmark
+.PHONY: install demo test test-slow test-all lint benchmark options
 
 install: tools/venv/.installed
 
 tools/venv/.installed: pyproject.toml setup.py
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=/path/to/python3.11")'
 	$(PYTHON) -m venv tools/venv
-	$(BIN)/pip install --quiet torch==$(TORCH)
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(PIP_INSTALL) torch==$(TORCH)
+	$(PIP_INSTALL) --editable '.[dev]'
 	touch $@
 
 demo: install
@@ -26,6 +27,9 @@ test-all: test test-slow
 
 benchmark: install
 	PYTHONPATH=tools $(BIN)/python -m benchmark $(ARGS)
+
+options: install
+	$(BIN)/python tools/option_reference.py
 
 lint: install
 	$(BIN)/ruff check .
