@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from asr_toolkit.models import storage
 from asr_toolkit.models.lm import RnnLm
@@ -31,11 +30,11 @@ class LmFile:
     @classmethod
     def from_content(cls, content: Mapping[str, Any]) -> "LmFile":
         tokenizer = Tokenizer.from_spec(content["tokenizer"])
-        with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
-            model = RnnLm(len(tokenizer.tokens), LmSettings(**content["architecture"]))
-        # In place and in the stored precision, so that tied weights stay tied.
-        model.to(content["weights"]["output.bias"].dtype).load_state_dict(content["weights"])
-        return cls(model.eval(), tokenizer)
+        build = partial(RnnLm, len(tokenizer.tokens), LmSettings(**content["architecture"]))
+        model = storage.network_with(content["weights"], build)
+        if model.settings.tie_weights:
+            model.output.weight = model.embedding.weight
+        return cls(model, tokenizer)
 
     def save(self, path: Path) -> None:
         storage.save(path, "language model", FORMAT_VERSION, self.content())

@@ -4,10 +4,9 @@ import hashlib
 import json
 import os
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.models import storage
@@ -57,15 +56,14 @@ class ModelFile:
         content = storage.load(path, "model", MODEL_VERSION)
         tokenizer = Tokenizer.from_spec(content["tokenizer"])
         settings = ModelSettings(**content["architecture"])
-        with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
-            model = HybridModel(content["bins"], len(tokenizer.tokens), settings)
-        model.load_state_dict(content["weights"], assign=True)  # keeps the stored precision
+        build = partial(HybridModel, content["bins"], len(tokenizer.tokens), settings)
+        model = storage.network_with(content["weights"], build)
         features = FeatureSettings(**content["features"]) if content["features"] else None
-        lm = LmFile.from_content(content["lm"]) if content["lm"] else None
-        ngram = Ngram.from_content(content["ngram"]) if content["ngram"] else None
-        hotwords = tuple(content["hotwords"].splitlines())
-        search, usual = content["search"], content["usual_frames"]
-        return cls(model.eval(), tokenizer, features, search, lm, ngram, hotwords, usual)
+        lm = LmFile.from_content(content["lm"]) if content.get("lm") else None
+        ngram = Ngram.from_content(content["ngram"]) if content.get("ngram") else None
+        hotwords = tuple(content.get("hotwords", "").splitlines())
+        search, usual = content["search"], content.get("usual_frames", 0)
+        return cls(model, tokenizer, features, search, lm, ngram, hotwords, usual)
 
 
 def load_model(path: str | os.PathLike[str]) -> HybridModel:

@@ -2,15 +2,21 @@
 
 import io
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.files import atomic_path
 from asr_toolkit.models.header import DamagedFileError, check_format
+
+Network = TypeVar("Network", bound=nn.Module)
+
+_RANDOM_FILLS = frozenset({"uniform_", "normal_", "kaiming_uniform_"})
 
 
 def save(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
@@ -40,3 +46,20 @@ def load(path: Path, kind: str, version: int) -> dict[str, Any]:
             raise DamagedFileError(path, kind) from None
     check_format(path, content, kind, version)
     return content
+
+
+class _NoRandomFills(TorchFunctionMode):
+    """Leaves new weights unwritten, so that they take neither time nor real memory."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "") in _RANDOM_FILLS:
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **(kwargs or {}))
+
+
+def network_with(weights: Mapping[str, Tensor], build: Callable[[], Network]) -> Network:
+    """A network for evaluation that holds these very tensors, in their stored precision."""
+    with _NoRandomFills():
+        network = build()
+    network.load_state_dict(weights, assign=True)
+    return network.eval()

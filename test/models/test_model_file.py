@@ -32,6 +32,12 @@ def test_a_model_file_holds_everything(saved):
     assert isinstance(load_model(str(path)), torch.nn.Module)
 
 
+def test_loading_draws_no_random_number(saved):
+    before = torch.get_rng_state()
+    load_model(saved[1])
+    assert torch.equal(torch.get_rng_state(), before)
+
+
 def test_loading_runs_no_code(tmp_path):
     class Payload:
         def __reduce__(self):
