@@ -34,6 +34,10 @@ class RnnLm(nn.Module):
     def device(self) -> torch.device:
         return self.output.bias.device
 
+    @property
+    def cell_weights(self) -> list[list[nn.Parameter]]:
+        return self.rnn.all_weights
+
     def read(self, tokens: Tensor, state: LmState | None = None) -> tuple[Tensor, LmState]:
         """From (steps, sentences) to the top layer's (steps, sentences, units), and the state."""
         embedded = self.dropout(self.embedding_dropout(self.embedding(tokens)))

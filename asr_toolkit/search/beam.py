@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import torch
 from torch import Tensor
@@ -77,21 +79,21 @@ class _Utterance:
 
 def _weighted_scores(
     scorers: Weighted, pickers: int, beam: int, early: Tensor
-) -> tuple[Tensor, Tensor | None]:
-    """The scores of the candidates, and their tokens: none if every token is a candidate.
+) -> tuple[Tensor, Tensor]:
+    """The scores of each hypothesis's candidates, and their tokens.
 
     `early` marks the utterances that may not end yet.
     """
-    (weight, first), *others = scorers
-    scores = first.next_scores().to(torch.float64, copy=True).mul_(weight)
+    # If all scorers pick, no token outside a hypothesis's `beam` best can survive.
+    count = int(CANDIDATES_PER_BEAM * beam) if pickers else beam
+    pickers = pickers or len(scorers)
+    scores = reduce(add, (weight * scorer.next_scores() for weight, scorer in scorers[:pickers]))
     scores[:, :, BLANK] = -torch.inf
     scores[:, :, -1].masked_fill_(early[:, None], -torch.inf)
-    count, candidates = int(CANDIDATES_PER_BEAM * beam), None
-    for summed, (weight, scorer) in enumerate(others, start=1):
-        if summed == pickers and count < scores.size(2):
-            scores, candidates = scores.topk(count, sorted=False)
-        added = scorer.next_scores() if candidates is None else scorer.scores_of(candidates)
-        scores.add_(added, alpha=weight)
+    scores, candidates = scores.topk(min(count, scores.size(2)), sorted=False)
+    scores = scores.double()
+    for weight, scorer in scorers[pickers:]:
+        scores.add_(scorer.scores_of(candidates), alpha=weight)
     return scores, candidates
 
 
@@ -119,9 +121,7 @@ def beam_search(
         scores.add_(totals[:, :, None] + settings.penalty)
         totals, choices = scores.flatten(1).topk(beam)
         parents = choices // scores.size(2)
-        tokens = (
-            choices % outputs if candidates is None else candidates.flatten(1).gather(1, choices)
-        )
+        tokens = candidates.flatten(1).gather(1, choices)
         survivors = zip(active, totals.tolist(), parents.tolist(), tokens.tolist(), strict=True)
         for utterance, *columns in survivors:
             utterance.extend(step, *columns)

@@ -48,8 +48,8 @@ class Hotwords:
     def start(self) -> State:
         return (np.array([GAP], object),)
 
-    def read(self, state: State, tokens: np.ndarray) -> State:
-        pairs = zip(state[0], tokens.tolist(), strict=True)
+    def read(self, state: State, parents: np.ndarray, tokens: np.ndarray) -> State:
+        pairs = zip(state[0][parents], tokens.tolist(), strict=True)
         return (np.array([self._walk(at, self.pieces[token])[0] for at, token in pairs], object),)
 
     def next_scores(self, state: State) -> np.ndarray:

@@ -18,8 +18,8 @@ class Predictor(Protocol):
     def start(self) -> State:
         """The state of one empty hypothesis."""
 
-    def read(self, state: State, tokens: np.ndarray) -> State:
-        """The state after one more token each. No token is a blank or the end."""
+    def read(self, state: State, parents: np.ndarray, tokens: np.ndarray) -> State:
+        """Row i is row parents[i] followed by tokens[i], which is no blank and not the end."""
 
     def next_scores(self, state: State) -> np.ndarray | Tensor:
         """(hypotheses, outputs). The last column scores the end."""
@@ -73,7 +73,8 @@ class LanguageScorer(Scorer):
         return (utterances[:, None] * self.beam + in_beam).ravel()
 
     def _read(self, sources: np.ndarray, tokens: np.ndarray) -> State:
-        return self._scored(self.predictor.read(select(self.state[1:], sources), tokens))
+        distinct, parents = np.unique(sources, return_inverse=True)
+        return self._scored(self.predictor.read(select(self.state[1:], distinct), parents, tokens))
 
     def _scored(self, state: State) -> State:
         scores = torch.as_tensor(self.predictor.next_scores(state), device=self.device)

@@ -8,16 +8,19 @@ import torch
 from torch import Tensor
 
 from asr_toolkit.models.batch import pad, padding_mask
-from asr_toolkit.models.ctc import best_frames, collapse
+from asr_toolkit.models.ctc import CtcHead, best_frames, collapse
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.search.beam import Hypothesis, beam_search
+from asr_toolkit.search.ctc_frames import AskedFrames, CtcFrames, WholeFrames
 from asr_toolkit.search.ctc_prefix import CtcPrefixScorer
+from asr_toolkit.search.decoder import DecoderScorer
 from asr_toolkit.search.fusion import NO_FUSION, Fusion
-from asr_toolkit.search.scorers import DecoderScorer, Scorer
+from asr_toolkit.search.scorers import Scorer
 from asr_toolkit.search.settings import SearchSettings, fit_to_model
 from asr_toolkit.search.transducer import transducer_search
 
 MIN_FRAMES = 4  # under about 55 ms, a clip holds no word, and gets the empty hypothesis
+_SMALL_VOCABULARY = 1024  # up to about here, a table of all CTC's probabilities is the faster way
 
 
 @torch.inference_mode()
@@ -63,9 +66,21 @@ def _joint(
     scorers += Fusion(fusion.hotwords).scorers(settings, len(encoded), encoded.device)
     pickers = len(scorers) if 0 < weight < 1 else 0
     if model.ctc and weight > 0:
-        scorers.append((weight, CtcPrefixScorer(model.ctc(encoded), lengths, beam)))
+        scorers.append((weight, _ctc_scorer(model.ctc, encoded, lengths, beam, pickers > 0)))
     scorers += replace(fusion, hotwords=None).scorers(settings, len(encoded), encoded.device)
     return beam_search(scorers, lengths.tolist(), model.outputs, settings, encoded.device, pickers)
+
+
+def _ctc_scorer(
+    head: CtcHead, encoded: Tensor, lengths: Tensor, beam: int, few_tokens: bool
+) -> Scorer:
+    """With `few_tokens`, it will be asked about candidates alone."""
+    frames: CtcFrames
+    if few_tokens and head.output.out_features > _SMALL_VOCABULARY:
+        frames = AskedFrames(head.output, encoded, lengths)
+    else:
+        frames = WholeFrames(head(encoded))
+    return CtcPrefixScorer(frames, lengths, beam, encoded.device)
 
 
 def _greedy(model: HybridModel, encoded: Tensor, lengths: Tensor) -> list[list[Hypothesis]]:
@@ -112,7 +127,7 @@ def _transduce(
     if not (weight and model.ctc):
         return found
     scorers = fusion.scorers(settings, len(encoded), encoded.device)
-    scorers.append((1.0, CtcPrefixScorer(model.ctc(encoded), lengths, beam)))
+    scorers.append((1.0, _ctc_scorer(model.ctc, encoded, lengths, beam, few_tokens=True)))
     ended = [[replace(h, capped=False) for h in best] for best in found]  # each took every frame
     second = sum(share * _forced_scores(scorer, ended, beam, model) for share, scorer in scorers)
     results = []

@@ -4,38 +4,41 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asr_toolkit.models.lm import LmState, RnnLm
+from asr_toolkit.models.lm import RnnLm
 from asr_toolkit.models.lm_file import LmFile
+from asr_toolkit.search.cells import step_layers, token_gates, top_output, zero_layers
 from asr_toolkit.search.language import State
 
 _SAMPLED_CONTEXTS = 64
 
 
 class RnnPredictor:
-    """On the recognizer's own dictionary. A state's parts are (hypotheses, layers, units)."""
+    """On the recognizer's own dictionary. A state is the cells' `Layers`."""
 
     def __init__(self, model: RnnLm) -> None:
         self.model = model
 
     def start(self) -> State:
-        return self._step(np.array([self.model.eos]), None)
+        zeros = zero_layers(self.model.cell_weights, 1)
+        return self.read(zeros, np.array([0]), np.array([self.model.eos]))
 
-    def read(self, state: State, tokens: np.ndarray) -> State:
-        return self._step(tokens, tuple(part.transpose(0, 1).contiguous() for part in state))
+    @torch.no_grad()
+    def read(self, state: State, parents: np.ndarray, tokens: np.ndarray) -> State:
+        weights = self.model.cell_weights
+        rows, ids = (torch.as_tensor(x, device=self.model.device) for x in (parents, tokens))
+        weight, _, bias, _ = weights[0]
+        gates = token_gates(self.model.embedding, weight, bias, ids)
+        return step_layers(weights, state, rows, gates)
 
     def next_scores(self, state: State) -> Tensor:
-        return self.model.predict(state[0][:, -1])
+        return self.model.predict(top_output(state))
 
     def most_gain(self, steps: int) -> float:
         return 0.0
 
-    def _step(self, tokens: np.ndarray, state: LmState | None) -> State:
-        _, state = self.model.read(torch.as_tensor(tokens, device=self.model.device)[None], state)
-        return tuple(part.transpose(0, 1) for part in state)
-
 
 class RnnWords:
-    """On words of its own. A state ends with its softmax's log total, so one word is cheap."""
+    """On words of its own. A state starts with its softmax's log total, so one word is cheap."""
 
     def __init__(self, lm: LmFile) -> None:
         assert lm.tokenizer.unknown_id is not None
@@ -50,15 +53,15 @@ class RnnWords:
         return self._with_total(self.steps.start())
 
     def read(self, state: State, words: np.ndarray) -> State:
-        return self._with_total(self.steps.read(state[:-1], words))
+        return self._with_total(self.steps.read(state[1:], np.arange(len(words)), words))
 
     def scores(self, state: State, words: np.ndarray) -> np.ndarray:
-        logits = (state[0][:, -1] * self.output.weight[words]).sum(1) + self.output.bias[words]
-        return _array(logits - state[-1])
+        logits = (top_output(state) * self.output.weight[words]).sum(1) + self.output.bias[words]
+        return _array(logits - state[0])
 
     def table(self, state: State, words: np.ndarray) -> np.ndarray:
-        logits = state[0][:, -1] @ self.output.weight[words].t() + self.output.bias[words]
-        return _array(logits - state[-1][:, None])
+        logits = top_output(state) @ self.output.weight[words].t() + self.output.bias[words]
+        return _array(logits - state[0][:, None])
 
     @torch.inference_mode()
     def unigrams(self) -> np.ndarray:
@@ -66,12 +69,11 @@ class RnnWords:
         start = self.steps.start()
         first = self.steps.next_scores(start)
         likely = first[0].topk(min(_SAMPLED_CONTEXTS, len(self.words))).indices.cpu().numpy()
-        starts = tuple(part.expand(len(likely), -1, -1) for part in start)
-        second = self.steps.next_scores(self.steps.read(starts, likely))
+        second = self.steps.next_scores(self.steps.read(start, np.zeros_like(likely), likely))
         return _array(torch.cat([first, second]).double().exp().mean(0).log())
 
     def _with_total(self, state: State) -> State:
-        return (*state, self.output(state[0][:, -1]).logsumexp(1))
+        return (self.output(top_output(state)).logsumexp(1), *state)
 
 
 def _array(scores: Tensor) -> np.ndarray:

@@ -5,9 +5,6 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from asr_toolkit.models.batch import log_softmax
-from asr_toolkit.models.decoder import Decoder
-
 
 class Scorer(Protocol):
     """Made for one batch. It starts with every hypothesis empty."""
@@ -41,23 +38,12 @@ def row_numbers(grid: Tensor) -> Tensor:
     return torch.arange(grid.size(0), device=grid.device)[:, None]
 
 
-class DecoderScorer(Scorer):
-    def __init__(self, decoder: Decoder, encoded: Tensor, lengths: Tensor, beam: int) -> None:
-        self.decoder = decoder
-        self.memory, self.state = decoder.start(encoded, lengths, beam)
-        self._read(torch.full((encoded.size(0), beam), decoder.eos, device=encoded.device))
+def distinct_in_rows(values: Tensor, bound: int) -> tuple[Tensor, Tensor, Tensor]:
+    """For (rows, columns) of numbers below `bound`.
 
-    def _read(self, tokens: Tensor) -> None:
-        embedded = self.decoder.embed(tokens)
-        self.signal, self.state = self.decoder.step(self.memory, self.state, embedded)
-
-    def next_scores(self) -> Tensor:
-        return log_softmax(self.decoder.output(self.signal))
-
-    def advance(self, parents: Tensor, tokens: Tensor) -> None:
-        self.state = self.state.select(row_numbers(parents), parents)
-        self._read(tokens)
-
-    def keep(self, rows: Tensor) -> None:
-        self.memory, self.state = self.memory.keep(rows), self.state.select(rows)
-        self.signal = self.signal[rows]
+    Gives each row's distinct values, padded with zeros; each value's place there; and their count.
+    """
+    seen = values.new_zeros(len(values), bound).scatter_(1, values, 1).cumsum_(1)
+    places, counts = seen.gather(1, values) - 1, seen[:, -1]
+    distinct = values.new_zeros(len(values), int(counts.max())).scatter_(1, places, values)
+    return distinct, places, counts

@@ -59,8 +59,8 @@ class TokensAsWords:
     def start(self) -> State:
         return self.model.start()
 
-    def read(self, state: State, tokens: np.ndarray) -> State:
-        return self.model.read(state, self.ids[tokens])
+    def read(self, state: State, parents: np.ndarray, tokens: np.ndarray) -> State:
+        return self.model.read(select(state, parents), self.ids[tokens])
 
     def next_scores(self, state: State) -> np.ndarray:
         return self.model.table(state, self.distinct).take(self.columns, axis=1) + self.shares
@@ -89,8 +89,8 @@ class SpelledWords:
         nothing = np.array([""], object), np.array([_NO_WORD]), np.zeros(1)
         return (*nothing, ending, *context, *context)
 
-    def read(self, state: State, tokens: np.ndarray) -> State:
-        prefixes, old_words, word_scores, endings, *contexts = select(state, np.arange(len(tokens)))
+    def read(self, state: State, parents: np.ndarray, tokens: np.ndarray) -> State:
+        prefixes, old_words, word_scores, endings, *contexts = select(state, parents)
         before, after = tuple(contexts[: len(contexts) // 2]), tuple(contexts[len(contexts) // 2 :])
         opened = np.flatnonzero(self.opens[tokens])
         assign(before, opened, select(after, opened))

@@ -24,7 +24,7 @@ from tiny_models import OUTPUTS, random_features, tiny_model
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.models.arpa import read_arpa
-from asr_toolkit.search.ctc_prefix import CtcPrefixScorer
+from asr_toolkit.models.settings import ATTENTION_TYPES
 from asr_toolkit.search.fusion import Fusion
 from asr_toolkit.search.hotwords import Hotwords
 from asr_toolkit.search.recognize import recognize
@@ -224,17 +224,31 @@ def test_a_transducer_is_searched_with_language_unless_greedy(language, weight, 
         recognize(model, features, SearchSettings("rescore"))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "architecture",
+    [{"atype": atype} for atype in ATTENTION_TYPES]
+    + [{"dtype": kind, "dlayers": 2, "context_residual": True} for kind in ("lstm", "gru")],
+    ids=lambda architecture: next(iter(architecture.values())),
+)
 @torch.no_grad()
-def test_ctc_scores_a_few_candidates_as_it_scores_all(seed):
-    torch.manual_seed(seed)
-    log_probs = torch.randn(2, 6, 100, dtype=torch.float64).log_softmax(2)
-    scorer = CtcPrefixScorer(log_probs, torch.tensor([6, 2]), beam=3)
-    for _ in range(4):
-        candidates = torch.tensor([0, 1, 2, 50, 99])[torch.rand(2, 3, 5).argsort()]
-        expected = scorer.next_scores().gather(2, candidates)
-        torch.testing.assert_close(scorer.scores_of(candidates), expected)
-        scorer.advance(torch.randint(3, (2, 3)), torch.randint(1, 3, (2, 3)))
+def test_siblings_that_share_work_score_as_in_training(architecture):
+    model, features = tiny_model(sharpness=4, **architecture), random_features(30, 14, 22)
+    search = SearchSettings(beam_size=4, nbest=4, ctc_weight=0.0, minlenratio=0.8)
+    for one, found in zip(features, recognize(model, features, search), strict=True):
+        scores = SlowScores(model, one)
+        assert [(t, scores.attention(t)) for t, _ in described(found)] == described(found)
+
+
+@torch.no_grad()
+def test_a_large_vocabulary_is_searched_as_a_small_one():
+    model, features = tiny_model(outputs=1100), random_features(20, 9)
+    search = SearchSettings(beam_size=3, nbest=3, minlenratio=0.5, maxlenratio=0.5)
+    for one, found in zip(features, recognize(model, features, search), strict=True):
+        scores = SlowScores(model, one)
+        assert len(found) == 3
+        assert [h.score for h in found] == pytest.approx(
+            [scores.joint(h.tokens, search) for h in found]
+        )
 
 
 @torch.no_grad()
