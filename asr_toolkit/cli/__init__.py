@@ -1,8 +1,11 @@
 """`asrtk`: each command is a thin module with `main(argv)`, imported only when it is called."""
 
+import atexit
 import logging
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from asr_toolkit import __version__
@@ -55,10 +58,31 @@ def _run(argv: Sequence[str]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """With no `argv` this is the program itself, which then skips Python's teardown.
+
+    That takes a while with torch loaded, and a thread that is still in torch's C++, as gloo's may
+    be, aborts the process during it. A run that was saved or finished would then count as failed.
+    """
+    if argv is not None:
+        return _status(argv)
+    status: int | None = None
+
+    @atexit.register  # first, so that it comes after the libraries' own
+    def leave() -> None:
+        with suppress(OSError):  # in which case Python reports the lost output
+            if status is not None:
+                sys.stdout.flush()
+                os._exit(status)
+
+    status = _status(sys.argv[1:])
+    return status
+
+
+def _status(argv: Sequence[str]) -> int:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("asr_toolkit").setLevel(logging.INFO)
     try:
-        return _run(sys.argv[1:] if argv is None else argv)
+        return _run(argv)
     except UserError as error:
         print(f"asrtk: error: {error}", file=sys.stderr)
     except OSError as error:

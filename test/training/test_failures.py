@@ -226,3 +226,15 @@ def test_signals_that_keep_coming_while_a_trainer_exits_leave_its_status_alone(d
         wait_until(lambda: any(out.glob("snapshot.*")), process)
         wait_until(lambda: process.terminate() or process.poll() is not None)
     assert process.returncode == 75
+
+
+def test_a_thread_still_inside_torch_does_not_spoil_the_exit(dump, out):
+    """As gloo's threads may be. Python's teardown ends such a thread, and C++ then aborts."""
+    busy = """
+import threading
+def multiply():
+    while True:
+        torch.ones(300, 300) @ torch.ones(300, 300)
+before_update(lambda i: i == 4 and threading.Thread(target=multiply, daemon=True).start())
+"""
+    assert "Finished" in dump.train(out, "--num-save-attention=0", fault=busy)
