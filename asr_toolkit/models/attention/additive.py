@@ -5,6 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from asr_toolkit.models import cpu
 from asr_toolkit.models.attention.base import Attention, AttentionState, HeadMemory, Memory
 from asr_toolkit.models.attention.filters import LocationFilters
 from asr_toolkit.models.settings import ModelSettings
@@ -15,8 +16,6 @@ from asr_toolkit.models.settings import ModelSettings
 #   sum        the sum over all steps           (batch, beam, frames)
 #   recurrent  an LSTM over each filter's peak  its output and cell, (batch, beam, adim)
 Past = Literal["last", "window", "sum", "recurrent"]
-
-_CACHED_VALUES = 2**19  # about as many as stay in a CPU's cache between passes over them
 
 
 class Additive(Attention):
@@ -71,34 +70,30 @@ class Additive(Attention):
         if self.past == "recurrent":
             carried = self._track_peaks(memory, state)
             query = query + carried[0]
-        terms = [own.keys, 2 * query]
-        if self.past not in (None, "recurrent"):
-            terms.append(self._filtered(state[-1], own))
-        weights = memory.weigh(self._energies_in_pieces(terms))
+        filtered = None if self.past in (None, "recurrent") else self._filtered(state[-1], own)
+        weights = memory.weigh(self._energies(memory, 2 * query, filtered))
         if self.past == "window":
             carried = (torch.cat([state[1][:, :, 1:], weights[:, :, None]], dim=2),)
         elif self.past == "sum":
             carried = (state[1] + weights,)
         return weights, *carried
 
-    def _energies_in_pieces(self, terms: list[Tensor]) -> Tensor:
-        """A search on a CPU takes a few utterances at a time. Training keeps all values anyway."""
-        keys, query = terms[:2]
-        rows = max(1, _CACHED_VALUES // (keys.shape[1:].numel() * query.size(1)))
-        if rows >= len(keys) or torch.is_grad_enabled() or not keys.is_cpu:
-            return self._energies(*terms)
-        pieces = zip(*(term.split(rows) for term in terms), strict=True)
-        return torch.cat([self._energies(*piece) for piece in pieces])
-
-    def _energies(self, keys: Tensor, query: Tensor, filtered: Tensor | None = None) -> Tensor:
-        # The step's largest tensor, (batch, beam, frames, adim), is made once and then reused.
-        if filtered is None:
-            hidden = keys[:, None] + query[:, :, None]
+    def _energies(self, memory: Memory, query: Tensor, filtered: Tensor | None) -> Tensor:
+        keys, weight = memory.heads[0].keys, 2 * self.scale * self.energy.weight[0]
+        if filtered is None:  # which is to have no channels
+            filtered = keys.new_empty(*query.shape[:2], keys.size(1), 0)
+            location = keys.new_empty(0, len(weight))
         else:
             # Laid out as (channels, adim), the weight makes the backward pass's products faster.
-            hidden = filtered @ (2 * self.location.weight).t().contiguous()
-            hidden = hidden.add_(keys[:, None]).add_(query[:, :, None])
-        return hidden.sigmoid_() @ (2 * self.scale * self.energy.weight[0])
+            location = (2 * self.location.weight).t().contiguous()
+        if cpu.suits(keys, len(weight)):
+            from asr_toolkit.models.cpu.energies import energies
+
+            lengths = memory.wanted_frames(query.size(1))
+            return energies(lengths, keys, query, filtered, location, weight)
+        # The step's largest tensor, (batch, beam, frames, adim), is made once and then reused.
+        hidden = (filtered @ location).add_(keys[:, None]).add_(query[:, :, None])
+        return hidden.sigmoid_() @ weight
 
     def _filtered(self, weights: Tensor, own: HeadMemory) -> Tensor:
         """(batch, beam, frames, channels)"""

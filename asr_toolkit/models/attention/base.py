@@ -24,10 +24,19 @@ class Memory:
     values: Tensor  # (batch, frames, eprojs)
     padding: Tensor  # (batch, 1, frames)
     heads: list[HeadMemory]
+    # (batch,), on the CPU: how many of each row's hypotheses are wanted. The rest may get any weights.
+    places: Tensor | None = None
 
     def keep(self, rows: Tensor) -> "Memory":
         heads = [replace(head, keys=head.keys[rows]) for head in self.heads]
         return Memory(self.values[rows], self.padding[rows], heads)
+
+    def wanted_frames(self, beam: int) -> Tensor:
+        """(batch, beam)"""
+        frames = (~self.padding).sum(2).repeat(1, beam)
+        if self.places is not None:
+            frames.masked_fill_(padding_mask(self.places, beam, frames.device), 0)
+        return frames
 
     def weigh(self, energies: Tensor) -> Tensor:
         """Weights from energies, both (batch, beam, frames). Padding gets none."""

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from asr_toolkit.models import cpu
 from asr_toolkit.models.batch import strided_lengths
 from asr_toolkit.models.encoders.vgg import Vgg
 from asr_toolkit.models.settings import ModelSettings
@@ -39,12 +40,18 @@ class RecurrentLayer(nn.Module):
 
     def forward(self, sequences: Tensor, lengths: Tensor, stride: int) -> Tensor:
         """(frames, batch, width) in and out."""
-        sequences = self.norm(sequences)
+        return self.projection(self._states(self.norm(sequences), lengths)[::stride])
+
+    def _states(self, sequences: Tensor, lengths: Tensor) -> Tensor:
+        if isinstance(self.ahead, nn.LSTM) and cpu.suits(sequences, self.ahead.hidden_size):
+            from asr_toolkit.models.cpu.lstm import lstm
+
+            return lstm(sequences, lengths, [one for one in (self.ahead, self.back) if one])
         states = self.ahead(sequences)[0]
-        if self.back is not None:
-            backward = self.back(_reverse_each(sequences, lengths))[0]
-            states = torch.cat([states, _reverse_each(backward, lengths)], dim=2)
-        return self.projection(states[::stride])
+        if self.back is None:
+            return states
+        backward = self.back(_reverse_each(sequences, lengths))[0]
+        return torch.cat([states, _reverse_each(backward, lengths)], dim=2)
 
 
 class RecurrentEncoder(nn.Module):
