@@ -7,6 +7,11 @@ PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 
 install: tools/venv/.installed
 
+# `make install TORCH=...` also changes an environment that is already there.
+ifeq ($(origin TORCH),command line)
+.PHONY: tools/venv/.installed
+endif
+
 tools/venv/.installed: pyproject.toml setup.py
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=/path/to/python3.11")'
 	$(PYTHON) -m venv tools/venv
