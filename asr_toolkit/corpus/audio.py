@@ -47,13 +47,11 @@ def iter_audio(
     for source, group in by_recording(utterances).items():
         are_whole = all(not each.start and each.end is None for each in group)
         if are_whole and (plain := read_plain_wav(source)):
-            samples, own_rate = plain
             for utterance in group:
-                rate = own_rate * utterance.speed
-                yield (
-                    utterance,
-                    samples if rate == sample_rate else resample(samples, rate, sample_rate),
-                )
+                samples, rate = plain.samples, plain.rate * utterance.speed
+                if rate != sample_rate:  # otherwise there is nothing to clip either
+                    samples = resample(samples, rate, sample_rate)
+                yield utterance, samples
             continue
         try:
             with open_recording(source) as recording:

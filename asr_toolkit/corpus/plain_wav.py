@@ -3,6 +3,7 @@
 import os
 import re
 import struct
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,27 +11,34 @@ from asr_toolkit.corpus.recording import MAX_RATE, MIN_RATE, from_int16
 
 _MONO_16_BITS = re.compile(b"RIFF.{4}WAVEfmt \x10\0\0\0\1\0\1\0(.{4}).{4}\2\0\x10\0", re.DOTALL)
 _CHUNK = struct.Struct("<4sI")  # name, bytes
+_LONGEST_HEADER = 512
+_MOST_BYTES = 1 << 24  # a longer recording is left to be read a block at a time
 
 
-def read_plain_wav(path: str) -> tuple[np.ndarray, int] | None:
-    """The samples and rate of a flawless mono 16-bit WAV file. Anything else is for libsndfile."""
+class PlainWav(NamedTuple):
+    rate: int
+    seconds: float
+    samples: np.ndarray  # none unless they were asked for
+
+
+def read_plain_wav(path: str, decode: bool = True) -> PlainWav | None:
+    """None unless it is a flawless mono 16-bit WAV file. libsndfile reads and judges the rest."""
     if not (path.endswith((".wav", ".WAV")) and os.path.isfile(path)):  # noqa: PTH113
         return None
     try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs as much as the read)
-            if not (header := _MONO_16_BITS.fullmatch(file.read(36))):
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path is slow to build)
+            head = file.read(_LONGEST_HEADER)
+            if not (form := _MONO_16_BITS.match(head)):
                 return None
-            body = file.readall()
-        name, size = _CHUNK.unpack_from(body)
-        start = _CHUNK.size
-        if name == b"LIST":  # where ffmpeg signs its name
-            start += size + _CHUNK.size
-            name, size = _CHUNK.unpack_from(body, start - _CHUNK.size)
-    except (OSError, struct.error):
+            name, size = _CHUNK.unpack_from(head, form.end())
+            start, rate = form.end() + _CHUNK.size, int.from_bytes(form[1], "little")
+            if name == b"LIST" and not size % 2:  # where ffmpeg signs its name
+                start += size + _CHUNK.size
+                name, size = _CHUNK.unpack_from(head, start - _CHUNK.size)
+            is_whole = name == b"data" and start + size == file.seek(0, os.SEEK_END)
+            if not is_whole or size % 2 or size > _MOST_BYTES or not MIN_RATE <= rate <= MAX_RATE:
+                return None
+            data = os.pread(file.fileno(), size, start) if decode else b""
+        return PlainWav(rate, size // 2 / rate, from_int16(np.frombuffer(data, "<i2")))
+    except (OSError, ValueError, struct.error):
         return None
-    rate = int.from_bytes(header[1], "little")
-    if name != b"data" or start + size != len(body) or size % 2 or start % 2:
-        return None
-    if not MIN_RATE <= rate <= MAX_RATE:
-        return None
-    return from_int16(np.frombuffer(body, "<i2", offset=start)), rate

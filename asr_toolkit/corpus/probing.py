@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from asr_toolkit.corpus.audio import by_recording
-from asr_toolkit.corpus.recording import AudioError, open_recording
+from asr_toolkit.corpus.plain_wav import read_plain_wav
+from asr_toolkit.corpus.recording import AudioError, open_recording, require_span
 from asr_toolkit.corpus.utterance import Utterance
 
 
@@ -20,8 +21,7 @@ def probe(utterances: Iterable[Utterance], *, decode: bool = False) -> Iterator[
     """Open each recording once. Only with `decode` is damage inside a file found."""
     for source, group in by_recording(utterances).items():
         try:
-            with open_recording(source) as recording:
-                seconds = recording.seconds(decode)
+            seconds, rate = _length_and_rate(source, decode)
             if not seconds:
                 raise AudioError(f"{source}: the audio is empty.")
         except AudioError as error:
@@ -29,9 +29,16 @@ def probe(utterances: Iterable[Utterance], *, decode: bool = False) -> Iterator[
             continue
         for utterance in group:
             try:
-                recording.require_span(utterance.start, utterance.end, seconds)
+                require_span(source, utterance.start, utterance.end, seconds)
             except AudioError as error:
                 yield Probe(utterance, fault=str(error), in_segment=True)
                 continue
             length = min(utterance.end or seconds, seconds) - utterance.start
-            yield Probe(utterance, length / utterance.speed, recording.rate)
+            yield Probe(utterance, length / utterance.speed, rate)
+
+
+def _length_and_rate(source: str, decode: bool) -> tuple[float, int]:
+    if plain := read_plain_wav(source, decode):
+        return plain.seconds, plain.rate
+    with open_recording(source) as recording:
+        return recording.seconds(decode), recording.rate

@@ -39,6 +39,21 @@ def scale_fault(samples: np.ndarray) -> str:
     return "" if peak <= _MAX_PEAK else fault
 
 
+def require_span(source: str, start: float, end: float | None, seconds: float) -> None:
+    """Refuse a segment that lies outside a recording of this many seconds."""
+    if not 0 <= start < (math.inf if end is None else end):
+        raise AudioError(f"{source}: a segment can't run from {start} s to {end} s.")
+    if start and start >= seconds:
+        fault = f"starts at {start:g} s"
+    elif end is not None and end > seconds + MAX_OVERSHOOT:
+        fault = f"ends at {end:g} s"
+    else:
+        return
+    raise AudioError(
+        f"{source}: the segment {fault}, but the audio is {seconds:.3f} s long. Correct its times."
+    )
+
+
 def from_int16(values: np.ndarray) -> np.ndarray:
     samples = values.astype(np.float32)
     samples *= 2**-15
@@ -68,7 +83,7 @@ class Recording:
 
     def span(self, start: float = 0.0, end: float | None = None) -> np.ndarray:
         """The samples from `start` to `end` seconds."""
-        self.require_span(start, end, math.inf)
+        require_span(self.source, start, end, math.inf)
         if self._damage:
             raise AudioError(f"{self.source}: {self._damage}.")
         first = round(start * self.rate)
@@ -77,23 +92,8 @@ class Recording:
         kept = max(0, self._position - first)
         self._held = np.concatenate([self._held[len(self._held) - kept :], *self._blocks(last)])
         if self._position < last:
-            self.require_span(start, end, self._position / self.rate)
+            require_span(self.source, start, end, self._position / self.rate)
         return self._held[: last - first]
-
-    def require_span(self, start: float, end: float | None, seconds: float) -> None:
-        """Refuse a segment that lies outside a recording of this many seconds."""
-        if not 0 <= start < (math.inf if end is None else end):
-            raise AudioError(f"{self.source}: a segment can't run from {start} s to {end} s.")
-        if start and start >= seconds:
-            fault = f"starts at {start:g} s"
-        elif end is not None and end > seconds + MAX_OVERSHOOT:
-            fault = f"ends at {end:g} s"
-        else:
-            return
-        raise AudioError(
-            f"{self.source}: the segment {fault}, but the audio is {seconds:.3f} s long. "
-            "Correct its times."
-        )
 
     def rest(self) -> Iterator[np.ndarray]:
         """All that has not been read yet, a block at a time."""
