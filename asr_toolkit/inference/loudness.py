@@ -3,7 +3,6 @@
 from functools import lru_cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from asr_toolkit.features.fbank import fbank
 from asr_toolkit.features.settings import FeatureSettings
@@ -26,7 +25,9 @@ def cell_frames(settings: FeatureSettings) -> int:
 
 def digital_silence(features: np.ndarray) -> np.ndarray:
     """(frames,): where the samples are constant."""
-    return features.max(1) < _DIGITAL_SILENCE
+    silent = features[:, 0] < _DIGITAL_SILENCE  # which spares most frames a look at every bin
+    silent[silent] = features[silent].max(1) < _DIGITAL_SILENCE
+    return silent
 
 
 def loudness(features: np.ndarray, settings: FeatureSettings) -> np.ndarray:
@@ -35,8 +36,8 @@ def loudness(features: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     energies = _in_cells(np.exp(features), size).mean(1)
     cells = _in_bands(energies)  # (cells, bands)
     # Digital silence says nothing of the noise beside it, and nor do the frames that overlap it.
-    unknown = _around(_in_cells(digital_silence(features), size).max(1), 2).max(-1)
-    steady = np.where(unknown[:, None], _low_noise(settings), _around(cells, 1).mean(-1))
+    unknown = _around(_in_cells(digital_silence(features), size).max(1), 2).max(0)
+    steady = np.where(unknown[:, None], _low_noise(settings), _around(cells, 1).mean(0))
     background = _without_peaks(steady, _STEADY_SECONDS)
     if len(cells) * _CELL_SECONDS < _BRIEF_SECONDS:  # it may be all speech
         background = np.minimum(background, _low_noise(settings))
@@ -50,7 +51,7 @@ def loudness(features: np.ndarray, settings: FeatureSettings) -> np.ndarray:
 def _without_peaks(values: np.ndarray, seconds: float) -> np.ndarray:
     """The highest floor of any window that holds a cell. Unlike a mean, it follows a step."""
     reach = round(seconds / _CELL_SECONDS / 2)
-    return _around(_around(values, reach).min(-1), reach).max(-1)
+    return _around(_around(values, reach).min(0), reach).max(0)
 
 
 def _in_bands(energies: np.ndarray) -> np.ndarray:
@@ -75,11 +76,19 @@ def _low_noise(settings: FeatureSettings) -> np.ndarray:
 
 def _in_cells(values: np.ndarray, size: int) -> np.ndarray:
     """(frames, ...) as (cells, size, ...). The last cell is filled by mirroring."""
-    padding = [(0, -len(values) % size)] + [(0, 0)] * (values.ndim - 1)
-    return np.pad(values, padding, "symmetric").reshape(-1, size, *values.shape[1:])
+    count = len(values)
+    beyond = np.arange(count, count + -count % size) % (2 * count)
+    mirrored = values[np.minimum(beyond, 2 * count - 1 - beyond)]
+    return np.concatenate([values, mirrored]).reshape(-1, size, *values.shape[1:])
 
 
 def _around(values: np.ndarray, reach: int) -> np.ndarray:
-    """(cells, ...) as (cells, ..., 2 x reach + 1): each with its neighbours."""
-    padding = [(reach, reach)] + [(0, 0)] * (values.ndim - 1)
-    return sliding_window_view(np.pad(values, padding, "reflect"), 2 * reach + 1, axis=0)
+    """(cells, ...) as (2 x reach + 1, cells, ...): each with its neighbours, reflected at the ends.
+
+    On a short clip, numpy's `pad` and `sliding_window_view` take longer than the clip's features.
+    """
+    period = max(1, 2 * len(values) - 2)
+    places = np.arange(-reach, len(values) + reach) % period
+    padded = values.take(np.minimum(places, period - places), axis=0)
+    shape, strides = (2 * reach + 1, *values.shape), (padded.strides[0], *padded.strides)
+    return np.ndarray(shape, padded.dtype, padded, strides=strides)

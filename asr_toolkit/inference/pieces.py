@@ -52,32 +52,30 @@ class Cutter:
         for block in blocks:
             held = np.concatenate([held, block])
             if len(held) >= done + 2 * ahead:
-                pieces, done = self._pieces(held, offset, done, len(held) - ahead)
+                pieces, done, _ = self._pieces(held, offset, done, len(held) - ahead)
                 yield from pieces
                 dropped = max(0, done - context) // cell * cell
                 held, offset, done = held[dropped:], offset + dropped, done - dropped
         if len(held) < MIN_FRAMES:
             return
-        pieces, _ = self._pieces(held, offset, done, len(held))
-        if pieces and not offset and not done and len(held) <= self.longest:
-            sound = self._listen(held)[2]
-            if len(held) <= self.whole or not self._has_long_pause(sound):
-                pieces = [Piece(0, held, sound)]
+        pieces, _, sound = self._pieces(held, offset, done, len(held))
+        is_short = pieces and not offset and not done and len(held) <= self.longest
+        if is_short and (len(held) <= self.whole or not self._has_long_pause(sound)):
+            pieces = [Piece(0, held, sound)]
         yield from pieces
 
     def _has_long_pause(self, sound: np.ndarray) -> bool:
         return np.diff(np.flatnonzero(sound)).max() > max(self.pause, self.frames(_LONG_PAUSE))
 
-    def _listen(self, held: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each frame's loudness, whether it is digital silence, and whether it is sound."""
-        level, dead = loudness(held, self.features), digital_silence(held)
-        return level, dead, (level >= self.threshold) & ~dead
-
     def _pieces(
         self, held: np.ndarray, offset: int, done: int, until: int
-    ) -> tuple[list[Piece], int]:
-        """The pieces after frame `done` whose sound starts before `until`, and the next `done`."""
-        level, dead, sound = self._listen(held)
+    ) -> tuple[list[Piece], int, np.ndarray]:
+        """The pieces after frame `done` whose sound starts before `until`.
+
+        Also the next `done`, and which of the held frames are sound.
+        """
+        level, dead = loudness(held, self.features), digital_silence(held)
+        sound = (level >= self.threshold) & ~dead
         heard, margin = np.flatnonzero(sound), self.frames(MARGIN)
         before_pauses = heard[np.diff(heard, append=len(held) + self.pause + 1) > self.pause]
         pieces = []
@@ -94,7 +92,7 @@ class Cutter:
             done = min(done, start + self.longest)
             if sound[start:done].sum() >= max(MIN_FRAMES, self.frames(_SHORTEST_SOUND)):
                 pieces.append(Piece(offset + start, held[start:done].copy(), sound[start:done]))
-        return pieces, max(done, until - margin)
+        return pieces, max(done, until - margin), sound
 
     def _quietest(self, level: np.ndarray, first: int, last: int) -> int:
         width = min(self.frames(_DIP), last - first)
