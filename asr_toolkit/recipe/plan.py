@@ -149,7 +149,7 @@ class Plan:
     def experiment(self) -> Path:
         recipe, training = self._recipe, self._flags.training
         # Only what differs from the defaults, so that a setting added later renames nothing.
-        usual = parse_training([]).identity()
+        usual = _default_identity()
         chosen = {key: value for key, value in training.identity().items() if value != usual[key]}
         key = digest(chosen, recipe.train_dev, self.description().data)
         name = named(f"{recipe.train_set}_{training.model.etype}_{self._unit}", key)
@@ -205,6 +205,11 @@ def frozen(forwarded: Forwarded, folder: Path) -> tuple[list[Any], dict[Path, by
     options = [word for pair in copies.items() for word in pair]
     files = {copies[option]: content for option, content in forwarded.files.items()}
     return [*options, *forwarded.flags], files
+
+
+@cache  # building the parser takes longer than all else that names an experiment
+def _default_identity() -> dict[str, Any]:
+    return parse_training([]).identity()
 
 
 @cache  # such a text can be gigabytes

@@ -3,6 +3,8 @@
 import statistics
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -103,14 +105,16 @@ def _alignments(scores: Scores) -> Iterator[str]:
         for name in names:
             counts = " ".join(str(scores.alignments["wer"][name].count(step)) for step in "CSDI")
             yield from (f"id: ({name})", f"Scores: (#C #S #D #I) {counts}")
-            lines = ["REF: "], ["HYP: "], ["Eval:"]
-            for step, reference, hypothesis in scores.aligned_words(name):
-                width = max(1, _width(reference), _width(hypothesis))
-                cells = reference or "*" * width, hypothesis or "*" * width, step.strip("C")
-                for line, cell in zip(lines, cells, strict=True):
-                    line.append(_pad(cell, width))
-            yield from (" ".join(line).rstrip() for line in lines)
+            columns = [("REF: ", "HYP: ", "Eval:"), *starmap(_column, scores.aligned_words(name))]
+            yield from (" ".join(line).rstrip() for line in zip(*columns, strict=True))
             yield ""
+
+
+@lru_cache(maxsize=10_000)  # most columns are a common word, heard rightly
+def _column(step: str, reference: str, hypothesis: str) -> tuple[str, ...]:
+    width = max(1, _width(reference), _width(hypothesis))
+    cells = reference or "*" * width, hypothesis or "*" * width, step.strip("C")
+    return tuple(_pad(cell, width) for cell in cells)
 
 
 def _width(text: str) -> int:
