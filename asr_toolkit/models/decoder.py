@@ -1,29 +1,31 @@
-"""The attention decoder. Training and search take the same step, on a grid of batch x beam."""
-
-from dataclasses import dataclass
+"""The attention decoder, under teacher forcing. `search/decoder.py` steps it over a beam."""
 
 import torch
 from torch import Tensor, nn
 
-from asr_toolkit.models.attention import AttentionState, Memory, make_attention
+from asr_toolkit.models.attention import make_attention
+from asr_toolkit.models.pooled import linear_terms, pooled
 from asr_toolkit.models.settings import ModelSettings
 
 
-@dataclass(frozen=True)
-class DecoderState:
-    """Every tensor is (batch, beam, ...)."""
+class _Layer:
+    """A cell on its way through a batch."""
 
-    attention: AttentionState
-    layers: list[tuple[Tensor, ...]]  # each layer's output, and an LSTM's cell
+    def __init__(self, cell: nn.Module, zeros: Tensor) -> None:
+        *weights, self.input_bias, self.state_bias = cell.parameters()
+        self.input_matrix, self.state_matrix = (pooled(weight.t()) for weight in weights)
+        self.is_lstm = isinstance(cell, nn.LSTMCell)
+        self.output = self.cell = zeros  # (batch, dunits)
 
-    @property
-    def weights(self) -> Tensor:
-        """The last step's attention, (batch, beam, frames). Of several heads, their mean."""
-        return self.attention[0]
-
-    def select(self, *index: Tensor) -> "DecoderState":
-        layers = [tuple(part[index] for part in layer) for layer in self.layers]
-        return DecoderState(tuple(part[index] for part in self.attention), layers)
+    def read(self, signal: Tensor) -> Tensor:
+        of_input, input_bias = linear_terms(signal, self.input_matrix, self.input_bias)
+        of_state, state_bias = linear_terms(self.output, self.state_matrix, self.state_bias)
+        weights = of_input, of_state, input_bias, state_bias
+        if self.is_lstm:
+            self.output, self.cell = torch.lstm_cell(signal, (self.output, self.cell), *weights)
+        else:
+            self.output = torch.gru_cell(signal, self.output, *weights)
+        return self.output
 
 
 class Decoder(nn.Module):
@@ -42,48 +44,32 @@ class Decoder(nn.Module):
         self.output = nn.Linear(units + context if settings.context_residual else units, outputs)
         self.dropout = nn.Dropout(settings.dropout_rate_decoder)
 
-    def start(self, encoded: Tensor, lengths: Tensor, beam: int) -> tuple[Memory, DecoderState]:
-        memory = self.attention.remember(encoded, lengths)
-        zeros = encoded.new_zeros(encoded.size(0), beam, self.settings.dunits)
-        layer = (zeros, zeros) if self.settings.dtype == "lstm" else (zeros,)
-        return memory, DecoderState(self.attention.start(memory, beam), [layer] * len(self.cells))
-
     def embed(self, tokens: Tensor) -> Tensor:
         return self.dropout(self.embedding(tokens))
-
-    def step(
-        self, memory: Memory, state: DecoderState, embedded: Tensor
-    ) -> tuple[Tensor, DecoderState]:
-        """Read a token's embedding, (batch, beam, dunits). Gives the output layer's input."""
-        query = self.dropout(state.layers[0][0])
-        context, attended = self.attention(memory, query, state.attention)
-        signal = torch.cat([embedded, context], dim=2)
-        layers = []
-        for cell, layer in zip(self.cells, state.layers, strict=True):
-            flat = tuple(part.flatten(0, 1) for part in layer)
-            if isinstance(cell, nn.LSTMCell):
-                flat = cell(signal.flatten(0, 1), flat)
-            else:
-                flat = (cell(signal.flatten(0, 1), flat[0]),)
-            layers.append(tuple(part.view_as(layer[0]) for part in flat))
-            signal = self.dropout(layers[-1][0])
-        if self.settings.context_residual:
-            signal = torch.cat([signal, context], dim=2)
-        return signal, DecoderState(attended, layers)
 
     def forward(
         self, encoded: Tensor, lengths: Tensor, labels: Tensor, use_own_guess: Tensor | None = None
     ) -> tuple[Tensor, list[Tensor]]:
-        """Teacher forcing: logits (batch, tokens + 1, outputs), and each step's attention."""
-        memory, state = self.start(encoded, lengths, beam=1)
+        """Logits (batch, tokens + 1, outputs), and each step's attention (batch, 1, frames)."""
+        memory = self.attention.remember(encoded, lengths)
+        attended = self.attention.start(memory, beam=1)
+        zeros = encoded.new_zeros(len(encoded), self.settings.dunits)
+        layers = [_Layer(cell, zeros) for cell in self.cells]
         inputs = torch.cat([labels.new_full((labels.size(0), 1), self.eos), labels], dim=1)
         signals: list[Tensor] = []
         weights = []
-        for position, embedded in enumerate(self.embed(inputs).split(1, dim=1)):
+        for position, embedded in enumerate(self.embed(inputs).unbind(1)):
             if use_own_guess is not None and position > 0:
-                guess = self.embed(self.output(signals[-1].detach()).argmax(2))
-                embedded = torch.where(use_own_guess[:, position - 1, None, None], guess, embedded)
-            signal, state = self.step(memory, state, embedded)
+                guess = self.embed(self.output(signals[-1].detach()).argmax(1))
+                embedded = torch.where(use_own_guess[:, position - 1, None], guess, embedded)
+            query = self.dropout(layers[0].output)[:, None]
+            contexts, attended = self.attention(memory, query, attended)
+            context = contexts.squeeze(1)
+            signal = torch.cat([embedded, context], dim=1)
+            for layer in layers:
+                signal = self.dropout(layer.read(signal))
+            if self.settings.context_residual:
+                signal = torch.cat([signal, context], dim=1)
             signals.append(signal)
-            weights.append(state.weights)
-        return self.output(torch.cat(signals, dim=1)), weights
+            weights.append(attended[0])
+        return self.output(torch.stack(signals, dim=1)), weights

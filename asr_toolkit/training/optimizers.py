@@ -33,9 +33,9 @@ def make_optimizer(
 ) -> torch.optim.Optimizer:
     eps, decay = settings.eps, settings.weight_decay
     if settings.opt == "adadelta":
-        return torch.optim.Adadelta(parameters, rho=0.95, eps=eps, weight_decay=decay, foreach=True)
+        return torch.optim.Adadelta(parameters, rho=0.95, eps=eps, weight_decay=decay)
     if settings.opt == "sgd":
-        return torch.optim.SGD(parameters, weight_decay=decay, foreach=True)
+        return torch.optim.SGD(parameters, weight_decay=decay)
     kind = torch.optim.AdamW if settings.opt == "adamw" else torch.optim.Adam
     betas = (0.9, 0.999) if settings.opt == "adam" else (0.9, 0.98)
     return kind(parameters, betas=betas, eps=eps, weight_decay=decay, fused=True)

@@ -116,17 +116,6 @@ def test_banded_filters_equal_the_convolution(atype, frames):
     torch.testing.assert_close(losses_and_gradient(model, batch), banded)
 
 
-@pytest.mark.parametrize("atype", ["add", "location"])
-def test_a_step_taken_in_pieces_equals_the_whole_one(atype):
-    decoder = model_with(atype, adim=200).decoder
-    # 200,000 values an utterance, so pieces of two utterances, and then one.
-    memory, state = decoder.start(torch.randn(3, 100, 12).double(), torch.tensor([100, 7, 60]), 10)
-    query = torch.randn(3, 10, 8).double()
-    whole = decoder.attention(memory, query, state.attention)
-    with torch.no_grad():
-        torch.testing.assert_close(decoder.attention(memory, query, state.attention), whole)
-
-
 def test_location_attention_equals_its_definition():
     decoder, encoded = model_with("location").decoder, torch.randn(1, 9, 12).double()
     head, query = decoder.attention, torch.randn(1, 1, 8).double()
@@ -157,3 +146,12 @@ def test_aheads_and_awin_act_on_their_own_types_alone(atype):
 def test_multi_resolution_heads_reach_further_and_further():
     attention = model_with("multi_head_multi_res_loc", aheads=3, aconv_filts=10).decoder.attention
     assert [head.filters.reach for head in attention.heads] == [3, 6, 10]
+
+
+@each_type
+@pytest.mark.parametrize("dtype", ["lstm", "gru"])
+def test_pooled_gradients_are_autograds(atype, dtype, monkeypatch):
+    model, batch = model_with(atype, dtype=dtype, dlayers=2), batch_of(random_examples(*MIXED))
+    pooled = losses_and_gradient(model, batch)
+    monkeypatch.setattr("asr_toolkit.models.pooled._Pool.apply", lambda matrix: matrix)
+    torch.testing.assert_close(pooled, losses_and_gradient(model, batch), rtol=0, atol=1e-11)

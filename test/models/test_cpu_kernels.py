@@ -5,6 +5,7 @@ import os
 import platform
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -110,6 +111,18 @@ def test_energies(rng, past, monkeypatch):
 
     inputs = encoded.requires_grad_(), query.requires_grad_()
     assert_same_in_float64("Energies", attention, run, *inputs)
+
+
+def test_places_that_are_not_wanted_change_no_other():
+    attention = Additive(ModelSettings(eprojs=6, dunits=5, adim=16), 2, "last", 3)
+    memory, query = (
+        attention.remember(torch.randn(2, 9, 6), torch.tensor([9, 5])),
+        torch.randn(2, 3, 5),
+    )
+    (whole,) = attention.attend(memory, query, start := attention.start(memory, 3))
+    (some,) = attention.attend(replace(memory, places=torch.tensor([3, 1])), query, start)
+    assert (some == whole).all(2).tolist() == [[True, True, True], [True, False, False]]
+    assert some.isfinite().all()
 
 
 @pytest.mark.parametrize("atype", ATTENTION_TYPES)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from asr_toolkit.models import cpu
 from asr_toolkit.models.attention.base import Attention, AttentionState, HeadMemory, Memory
 from asr_toolkit.models.attention.filters import LocationFilters
+from asr_toolkit.models.pooled import pooled
 from asr_toolkit.models.settings import ModelSettings
 
 # What the energies see of earlier weights, and what the state holds for that after the last ones:
@@ -52,7 +53,7 @@ class Additive(Attention):
     def prepare(self, encoded: Tensor) -> list[HeadMemory]:
         frames, band = encoded.size(1), None
         if self.filters is not None and frames <= self.max_band_frames:
-            band = self.filters.band(frames)
+            band = pooled(self.filters.band(frames))
         return [HeadMemory(2 * self.key(encoded), band)]
 
     def start(self, memory: Memory, beam: int) -> AttentionState:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from asr_toolkit.models.batch import padding_mask
+from asr_toolkit.models.pooled import pooled, times
 
 # The last step's weights (batch, beam, frames), then whatever else a type carries along.
 AttentionState = tuple[Tensor, ...]
@@ -13,7 +14,7 @@ AttentionState = tuple[Tensor, ...]
 
 @dataclass(frozen=True)
 class HeadMemory:
-    keys: Tensor  # (batch, frames, adim), in whatever form the head needs at each step
+    keys: Tensor  # a row for each utterance, in whatever form the head needs at each step
     band: Tensor | None = None  # the location filters as one matrix, the same for every utterance
 
 
@@ -24,7 +25,7 @@ class Memory:
     values: Tensor  # (batch, frames, eprojs)
     padding: Tensor  # (batch, 1, frames)
     heads: list[HeadMemory]
-    # (batch,), on the CPU: how many of each row's hypotheses are wanted. The rest may get any weights.
+    # (batch,), on the CPU: how many of a row's hypotheses are wanted. The rest get any weights.
     places: Tensor | None = None
 
     def keep(self, rows: Tensor) -> "Memory":
@@ -48,7 +49,7 @@ class Attention(nn.Module):
 
     def remember(self, encoded: Tensor, lengths: Tensor) -> Memory:
         padding = padding_mask(lengths, encoded.size(1), encoded.device)
-        return Memory(encoded, padding[:, None], self.prepare(encoded))
+        return Memory(pooled(encoded), padding[:, None], self.prepare(encoded))
 
     def prepare(self, encoded: Tensor) -> list[HeadMemory]:
         return []
@@ -61,7 +62,7 @@ class Attention(nn.Module):
         return state
 
     def read(self, memory: Memory, state: AttentionState) -> Tensor:
-        return state[0] @ memory.values
+        return times(state[0], memory.values)
 
     def forward(
         self, memory: Memory, query: Tensor, state: AttentionState

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from asr_toolkit.models.attention.base import Attention, AttentionState, HeadMemory, Memory
+from asr_toolkit.models.pooled import pooled, times
 from asr_toolkit.models.settings import ModelSettings
 
 
@@ -16,7 +17,7 @@ class Dot(Attention):
         self.query = nn.Linear(settings.dunits, settings.adim)
 
     def prepare(self, encoded: Tensor) -> list[HeadMemory]:
-        return [HeadMemory(self.key(encoded).tanh())]
+        return [HeadMemory(pooled(self.key(encoded).tanh().mT))]
 
     def attend(self, memory: Memory, query: Tensor, state: AttentionState) -> AttentionState:
-        return (memory.weigh(self.scale * self.query(query).tanh() @ memory.heads[0].keys.mT),)
+        return (memory.weigh(times(self.scale * self.query(query).tanh(), memory.heads[0].keys)),)

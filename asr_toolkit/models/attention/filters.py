@@ -3,6 +3,8 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from asr_toolkit.models.pooled import times
+
 
 class LocationFilters(nn.Conv1d):
     def __init__(self, steps: int, channels: int, reach: int) -> None:
@@ -19,7 +21,7 @@ class LocationFilters(nn.Conv1d):
         """From (batch, beam, [steps,] frames) to (batch, beam, frames, channels)."""
         batch, beam, frames = *weights.shape[:2], weights.size(-1)
         if band is not None:
-            filtered = weights.flatten(2) @ band
+            filtered = times(weights.flatten(2), band)
         else:
             filtered = self(weights.reshape(batch * beam, -1, frames)).mT
         return filtered.reshape(batch, beam, frames, -1)

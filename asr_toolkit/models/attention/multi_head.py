@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from asr_toolkit.models.attention.base import Attention, AttentionState, HeadMemory, Memory
+from asr_toolkit.models.pooled import times
 from asr_toolkit.models.settings import ModelSettings
 
 
@@ -41,6 +42,6 @@ class MultiHead(Attention):
 
     def read(self, memory: Memory, state: AttentionState) -> Tensor:
         # Averaging and projecting commute, and in this order all heads read the same frames.
-        means = (state[1].flatten(1, 2) @ memory.values).unflatten(1, state[1].shape[1:3])
+        means = times(state[1].flatten(1, 2), memory.values).unflatten(1, state[1].shape[1:3])
         contexts = [value(mean) for value, mean in zip(self.values, means.unbind(2), strict=True)]
         return self.output(torch.cat(contexts, dim=2))

@@ -1,0 +1,66 @@
+"""Matrices that every step of a loop multiplies by, with one product for their whole gradient.
+
+Autograd would make a gradient of the matrix's full size at each step, from a few rows, and add it
+to the others. That is half of a decoder's time on a CPU.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+class _Pool(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor) -> Tensor:
+        ctx.uses = []
+        return matrix.view_as(matrix)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        """Runs after the backward pass of every use. `gradient` is from any plain ones."""
+        if ctx.uses:
+            inputs, of_results = (torch.cat(part, dim=-2) for part in zip(*ctx.uses, strict=True))
+            gradient = gradient + inputs.mT @ of_results
+        ctx.uses.clear()
+        return gradient
+
+
+class _Use(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, result: Tensor, inputs: Tensor, matrix: Any) -> Tensor:
+        ctx.inputs, ctx.uses, ctx.axes = inputs, matrix.grad_fn.uses, matrix.dim()
+        return result.view_as(result)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        ctx.uses.append([part.flatten(0, -ctx.axes) for part in (ctx.inputs, gradient)])
+        return gradient, None, None
+
+
+def pooled(matrix: Tensor) -> Tensor:
+    """The same values, for `times`. Without a gradient, or off a CPU's plain path, itself."""
+    learns = matrix.requires_grad and torch.is_grad_enabled()
+    if learns and matrix.is_cpu and not torch.is_autocast_enabled("cpu"):
+        return _Pool.apply(matrix)
+    return matrix
+
+
+def _is_pooled(matrix: Tensor) -> bool:
+    return hasattr(matrix.grad_fn, "uses")
+
+
+def times(inputs: Tensor, matrix: Tensor) -> Tensor:
+    if not _is_pooled(matrix):
+        return inputs @ matrix
+    return _Use.apply(inputs @ matrix.detach(), inputs.detach(), matrix)
+
+
+def linear_terms(inputs: Tensor, matrix: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    """The weight and bias for an operation of torch's that has `inputs @ matrix + bias` inside.
+
+    With a row of the bias for each input, the bias's gradient is that of the product.
+    """
+    if not _is_pooled(matrix):
+        return matrix.t(), bias
+    return matrix.detach().t(), _Use.apply(bias.expand(len(inputs), -1), inputs.detach(), matrix)
