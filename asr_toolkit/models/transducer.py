@@ -8,6 +8,8 @@ from asr_toolkit.models.batch import BLANK, log_softmax, padding_mask
 from asr_toolkit.models.settings import ModelSettings
 from asr_toolkit.models.transducer_loss import JointLattice, checked_labels, transducer_losses
 
+_OUTPUT_MULTIPLE = 16
+
 
 class Transducer(nn.Module):
     def __init__(self, outputs: int, settings: ModelSettings) -> None:
@@ -70,6 +72,9 @@ class Transducer(nn.Module):
         late = padding_mask(lengths, frames.size(1), frames.device)
         long = padding_mask(label_lengths + 1, histories.size(1), frames.device)
         targets, real = F.pad(labels, (0, 1), value=BLANK), ~(late[:, :, None] | long[:, None])
-        weight, bias = self.output.weight, self.output.bias
+        # Outputs that are never chosen, since an odd count slows a matrix product by a third.
+        spare = -self.outputs % _OUTPUT_MULTIPLE
+        weight = F.pad(self.output.weight, (0, 0, 0, spare))
+        bias = F.pad(self.output.bias, (0, spare), value=-torch.inf)
         pairs = JointLattice.apply(frames, histories, weight, bias, targets, real)
         return pairs[..., 0], pairs[:, :, :-1, 1]
