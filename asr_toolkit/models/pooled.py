@@ -13,7 +13,7 @@ from torch import Tensor
 class _Pool(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, matrix: Tensor) -> Tensor:
-        ctx.uses = []
+        ctx.uses, ctx.total = [], None
         return matrix.view_as(matrix)
 
     @staticmethod
@@ -22,7 +22,10 @@ class _Pool(torch.autograd.Function):
         if ctx.uses:
             inputs, of_results = (torch.cat(part, dim=-2) for part in zip(*ctx.uses, strict=True))
             gradient = gradient + inputs.mT @ of_results
+        if ctx.total is not None:
+            gradient = gradient + ctx.total
         ctx.uses.clear()
+        ctx.total = None
         return gradient
 
 
@@ -48,6 +51,16 @@ def pooled(matrix: Tensor) -> Tensor:
 
 def _is_pooled(matrix: Tensor) -> bool:
     return hasattr(matrix.grad_fn, "uses")
+
+
+def running_gradient(matrix: Tensor) -> Tensor:
+    """For a backward pass to add to in place, instead of returning the matrix's gradient."""
+    if not matrix.requires_grad:
+        return torch.zeros_like(matrix)
+    pool: Any = matrix.grad_fn
+    if pool.total is None:
+        pool.total = torch.zeros_like(matrix)
+    return pool.total
 
 
 def times(inputs: Tensor, matrix: Tensor) -> Tensor:

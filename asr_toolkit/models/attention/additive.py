@@ -54,7 +54,7 @@ class Additive(Attention):
         frames, band = encoded.size(1), None
         if self.filters is not None and frames <= self.max_band_frames:
             band = pooled(self.filters.band(frames))
-        return [HeadMemory(2 * self.key(encoded), band)]
+        return [HeadMemory(pooled(2 * self.key(encoded)), band)]
 
     def start(self, memory: Memory, beam: int) -> AttentionState:
         (even,) = super().start(memory, beam)

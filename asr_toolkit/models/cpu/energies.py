@@ -1,6 +1,6 @@
 """Additive attention's energies in one pass, without their (batch, beam, frames, adim) tensor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,17 @@ from asr_toolkit.models.cpu.threads import map_on_cores
 from asr_toolkit.models.cpu.vectors import (
     LANES,
     Vector,
+    add,
     full,
     inlined,
     kernel,
     load,
+    plus_times,
     sigmoid,
     store,
     total,
 )
+from asr_toolkit.models.pooled import running_gradient
 
 _FRAMES = 4  # at a time, so that one's arithmetic fills the waits in another's
 _VALUES_FOR_A_THREAD = 2**18
@@ -61,58 +64,73 @@ def _fill(rows: np.ndarray, lengths: np.ndarray, terms: Terms, result: np.ndarra
                 for unit in range(0, len(weight), LANES):
                     own_query, w = load(query, (row, beam, unit)), load(weight, (unit,))
                     h = _hidden(own_keys, own_query, own_filtered, location, t, unit)
-                    sums = (
-                        sums[0] + h[0] * w,
-                        sums[1] + h[1] * w,
-                        sums[2] + h[2] * w,
-                        sums[3] + h[3] * w,
-                    )
+                    sums = plus_times(sums, h, w)
                 for number in range(_FRAMES):
                     result[row, beam, t[number]] = total(sums[number])
 
 
+@inlined
+def _through_location(
+    of_sums: np.ndarray, t: tuple[int, ...], terms: Terms, gradients: Terms
+) -> None:
+    """From four frames' (4, adim) to the gradients of `filtered` and `location`."""
+    (filtered, location), (of_filtered, of_location) = terms, gradients
+    for channel in range(len(location)):
+        f0, f1 = filtered[t[0], channel], filtered[t[1], channel]
+        f2, f3 = filtered[t[2], channel], filtered[t[3], channel]
+        sums = (full(0), full(0), full(0), full(0))
+        for unit in range(0, location.shape[1], LANES):
+            d = (
+                load(of_sums, (0, unit)),
+                load(of_sums, (1, unit)),
+                load(of_sums, (2, unit)),
+                load(of_sums, (3, unit)),
+            )
+            sums = plus_times(sums, d, load(location, (channel, unit)))
+            add(of_location, (channel, unit), f0 * d[0] + f1 * d[1] + f2 * d[2] + f3 * d[3])
+        for number in range(_FRAMES):
+            of_filtered[t[number], channel] += total(sums[number])
+
+
 @kernel
 def _fill_back(
-    rows: np.ndarray,
-    lengths: np.ndarray,
-    terms: Terms,
-    of_result: np.ndarray,
-    of_sum: np.ndarray,
-    of_weight: np.ndarray,
+    rows: np.ndarray, lengths: np.ndarray, terms: Terms, of_result: np.ndarray, gradients: Terms
 ) -> None:
-    """The gradient of what the sigmoid is given, and each utterance's share of the weight's."""
+    """Adds to each term's gradient. The two weights have one for each utterance."""
     keys, query, filtered, location, weight = terms
+    of_keys, of_query, of_filtered, of_location, of_weight = gradients
+    of_sums = np.empty((_FRAMES, len(weight)), np.float32)
     for row in rows:
         for beam in range(query.shape[1]):
             own_keys, own_filtered, length = keys[row], filtered[row, beam], lengths[row, beam]
-            of_sum[row, beam, length:] = 0
+            own_gradients = of_filtered[row, beam], of_location[row]
             for frame in range(0, length, _FRAMES):
                 t = _four_from(frame, length)
                 for unit in range(0, len(weight), LANES):
                     own_query, w = load(query, (row, beam, unit)), load(weight, (unit,))
                     h = _hidden(own_keys, own_query, own_filtered, location, t, unit)
-                    share = load(of_weight, (row, unit))
+                    parts = of_sum_parts = full(0)
                     for number in range(_FRAMES):
-                        if frame + number < length:
-                            part = of_result[row, beam, frame + number] * h[number]
-                            store(
-                                of_sum,
-                                (row, beam, frame + number, unit),
-                                part * w * (1 - h[number]),
-                            )
-                            share = share + part
-                    store(of_weight, (row, unit), share)
+                        is_real = np.float32(frame + number < length)
+                        part = is_real * of_result[row, beam, t[number]] * h[number]
+                        of_sum = part * w * (1 - h[number])
+                        store(of_sums, (number, unit), of_sum)
+                        add(of_keys, (row, t[number], unit), of_sum)
+                        parts, of_sum_parts = parts + part, of_sum_parts + of_sum
+                    add(of_weight, (row, unit), parts)
+                    add(of_query, (row, beam, unit), of_sum_parts)
+                _through_location(of_sums, t, (own_filtered, location), own_gradients)
 
 
-def _run(
-    function: Callable[..., None], lengths: Tensor, terms: tuple[Tensor, ...], *more: Tensor
-) -> None:
-    arrays = tuple(term.detach().contiguous().numpy() for term in terms)
-    values = terms[0].numel() * terms[1].size(1)
-    parts = max(1, min(torch.get_num_threads(), len(lengths), values // _VALUES_FOR_A_THREAD))
-    shared = (lengths.numpy(), arrays, *(tensor.numpy() for tensor in more))
-    rows = [np.arange(part, len(lengths), parts) for part in range(parts)]
-    map_on_cores(lambda own: function(own, *shared), rows)
+def _arrays(tensors: Sequence[Tensor]) -> Terms:
+    return tuple(tensor.detach().contiguous().numpy() for tensor in tensors)
+
+
+def _run(function: Callable[..., None], lengths: Tensor, terms: Terms, *more: Any) -> None:
+    values, counts = terms[0].size * terms[1].shape[1], lengths.numpy()
+    parts = max(1, min(torch.get_num_threads(), len(counts), values // _VALUES_FOR_A_THREAD))
+    rows = [np.arange(part, len(counts), parts) for part in range(parts)]
+    map_on_cores(lambda own: function(own, counts, terms, *more), rows)
 
 
 class _Energies(torch.autograd.Function):
@@ -120,23 +138,24 @@ class _Energies(torch.autograd.Function):
     def forward(ctx: Any, lengths: Tensor, *terms: Tensor) -> Tensor:
         ctx.save_for_backward(lengths, *terms)
         result = terms[0].new_zeros(terms[2].shape[:3])
-        _run(_fill, lengths, terms, result)
+        _run(_fill, lengths, _arrays(terms), result.numpy())
         return result
 
     @staticmethod
     def backward(ctx: Any, of_result: Tensor) -> tuple[Tensor | None, ...]:
-        lengths, *terms = ctx.saved_tensors
-        keys, _, filtered, location, weight = terms
-        of_sum = keys.new_empty(*of_result.shape, len(weight))
-        of_weight = keys.new_zeros(len(keys), len(weight))
-        _run(_fill_back, lengths, tuple(terms), of_result.contiguous(), of_sum, of_weight)
-        of_keys = of_sum[:, 0] if of_sum.size(1) == 1 else of_sum.sum(1)
-        of_location = filtered.flatten(0, 2).t() @ of_sum.flatten(0, 2)
-        return None, of_keys, of_sum.sum(2), of_sum @ location.t(), of_location, of_weight.sum(0)
+        lengths, keys, *rest = ctx.saved_tensors
+        direct = [keys.new_zeros(term.shape) for term in rest[:2]]
+        shares = [keys.new_zeros(len(keys), *weight.shape) for weight in rest[2:]]
+        gradients = _arrays([running_gradient(keys), *direct, *shares])
+        _run(_fill_back, lengths, _arrays([keys, *rest]), *_arrays([of_result]), gradients)
+        return None, None, *direct, *(share.sum(0) for share in shares)
 
 
 def energies(
     lengths: Tensor, keys: Tensor, query: Tensor, filtered: Tensor, location: Tensor, weight: Tensor
 ) -> Tensor:
-    """sigmoid(keys + query + filtered @ location) @ weight, and zero past (batch, beam) lengths."""
+    """sigmoid(keys + query + filtered @ location) @ weight, and zero past (batch, beam) lengths.
+
+    Keys that need a gradient must be contiguous and `pooled`.
+    """
     return _Energies.apply(lengths, keys, query, filtered, location, weight)

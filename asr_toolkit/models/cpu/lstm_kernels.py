@@ -9,19 +9,18 @@ import numpy as np
 
 from asr_toolkit.models.cpu.vectors import (
     LANES,
-    Vector,
+    Four,
     full,
     inlined,
     kernel,
     load,
+    plus_times,
     sigmoid,
     store,
     tanh,
 )
 
 GROUP, PANEL = 4, 4 * LANES  # the rows and columns of a product that fit in registers
-
-Four = tuple[Vector, Vector, Vector, Vector]
 
 
 @inlined
@@ -41,11 +40,6 @@ def _store_four(array: np.ndarray, row: int, column: int, apart: int, four: Four
 
 
 @inlined
-def _plus(sums: Four, x: float, w: Four) -> Four:
-    return sums[0] + x * w[0], sums[1] + x * w[1], sums[2] + x * w[2], sums[3] + x * w[3]
-
-
-@inlined
 def _row_or_zeros(rows: np.ndarray, number: int) -> np.uintp:
     return np.uintp(rows[number] if number < len(rows) else 0)
 
@@ -61,15 +55,15 @@ def _multiply(values: np.ndarray, rows: np.ndarray, panels: np.ndarray, out: np.
             s0 = s1 = s2 = s3 = (full(0), full(0), full(0), full(0))
             for k in range(depth):
                 w = _load_four(panels, panel * depth + k, 0, LANES)
-                s0, s1 = _plus(s0, values[r0, k], w), _plus(s1, values[r1, k], w)
-                s2, s3 = _plus(s2, values[r2, k], w), _plus(s3, values[r3, k], w)
+                s0, s1 = plus_times(s0, w, values[r0, k]), plus_times(s1, w, values[r1, k])
+                s2, s3 = plus_times(s2, w, values[r2, k]), plus_times(s3, w, values[r3, k])
             _store_four(out, top, panel * PANEL, LANES, s0)
             _store_four(out, top + 1, panel * PANEL, LANES, s1)
             _store_four(out, top + 2, panel * PANEL, LANES, s2)
             _store_four(out, top + 3, panel * PANEL, LANES, s3)
 
 
-@inlined
+@kernel
 def _rows_at(step: int, firsts: np.ndarray, lengths: np.ndarray, heading: int) -> np.ndarray:
     count = len(lengths)
     while lengths[count - 1] <= step:

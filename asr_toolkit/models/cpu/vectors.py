@@ -1,10 +1,9 @@
-"""A vector type for numba, which vectorises neither short loops nor those over many arrays.
-
-Numba's cache watches only a kernel's own file: after a change here, delete `__pycache__`.
-"""
+"""A vector type for numba, which vectorises neither short loops nor those over many arrays."""
 
 import operator
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -19,6 +18,11 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Vector = Any  # exists only in compiled code
+Four = tuple[Vector, Vector, Vector, Vector]
+
+# Numba's own annotations are of calls from Python, not of those from compiled code.
+_compile: Callable[..., Any] = numba.njit
+_intrinsic: Callable[[Any], Callable[..., Any]] = intrinsic
 
 # From the very features that the cache is keyed by.
 LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
@@ -33,15 +37,18 @@ _POWER_SERIES = tuple(Chebyshev.interpolate(np.exp2, 5, (-0.5, 0.5)).convert(kin
 
 def kernel(function: Function) -> Function:
     """Compiled at the first call, and kept on disk if any of numba's folders can be written."""
+    # The cache watches the kernel's own file alone. By the name, it sees a change to this one too.
+    function.__qualname__ += f"_{zlib.crc32(Path(__file__).read_bytes())}"
     try:
-        return numba.njit(function, nogil=True, cache=True, error_model="numpy")
+        return _compile(function, nogil=True, cache=True, error_model="numpy")
     except RuntimeError:
-        return numba.njit(function, nogil=True, error_model="numpy")
+        return _compile(function, nogil=True, error_model="numpy")
 
 
 def inlined(function: Function) -> Function:
-    """For a part of a kernel."""
-    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, error_model="numpy")
+    """For a part of a kernel. It counts no references, so it may not make or return arrays."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+    return _compile(function, error_model="numpy", **options)
 
 
 def empty(*shape: int, dtype: torch.dtype = torch.float32) -> np.ndarray:
@@ -93,19 +100,19 @@ _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
 
 
-@intrinsic
+@_intrinsic
 def full(_: Any, number: Any) -> Any:
     return _VECTOR(number), _lanewise(lambda _, vector: vector)
 
 
-@intrinsic
+@_intrinsic
 def if_at_most(_: Any, value: Any, limit: Any, then: Any, otherwise: Any) -> Any:
     """NaN takes `otherwise`."""
     emit = _lanewise(lambda b, x, y, yes, no: b.select(b.fcmp_ordered("<=", x, y), yes, no))
     return _VECTOR(value, limit, then, otherwise), emit
 
 
-@intrinsic
+@_intrinsic
 def total(_: Any, vector: Any) -> Any:
     def emit(builder: Any, lanes: Any) -> Any:
         kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _FLOATS])
@@ -116,7 +123,7 @@ def total(_: Any, vector: Any) -> Any:
     return types.float32(vector), _lanewise(emit)
 
 
-@intrinsic
+@_intrinsic
 def _two_to_the(_: Any, whole: Any) -> Any:
     """For whole numbers of -126 to 127, by writing a float's exponent."""
 
@@ -150,7 +157,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.bitcast(first, ir.VectorType(element, LANES).as_pointer()), element
 
 
-@intrinsic
+@_intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """From `index` on along the last axis, of float32 or bytes. Bounds aren't checked."""
 
@@ -162,7 +169,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     return _VECTOR(array, index), generate
 
 
-@intrinsic
+@_intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         (address, element), value = _address(context, builder, signature, values), values[2]
@@ -171,3 +178,18 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(value, address, align=1)
 
     return types.none(array, index, vector), generate
+
+
+@inlined
+def add(array: np.ndarray, index: tuple[int, ...], vector: Vector) -> None:
+    store(array, index, load(array, index) + vector)
+
+
+@inlined
+def plus_times(sums: Four, x: Four, factor: Vector | float) -> Four:
+    return (
+        sums[0] + x[0] * factor,
+        sums[1] + x[1] * factor,
+        sums[2] + x[2] * factor,
+        sums[3] + x[3] * factor,
+    )
