@@ -48,18 +48,20 @@ def load(path: Path, kind: str, version: int) -> dict[str, Any]:
     return content
 
 
-class _NoRandomFills(TorchFunctionMode):
-    """Leaves new weights unwritten, so that they take neither time nor real memory."""
+class _HollowWeights(TorchFunctionMode):
+    """New weights get a shape and no values, so they take neither time nor memory."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if getattr(func, "__name__", "") in _RANDOM_FILLS:
             return args[0] if args else kwargs["tensor"]
+        if func is torch.empty:
+            kwargs = {**(kwargs or {}), "device": "meta"}
         return func(*args, **(kwargs or {}))
 
 
 def network_with(weights: Mapping[str, Tensor], build: Callable[[], Network]) -> Network:
     """A network for evaluation that holds these very tensors, in their stored precision."""
-    with _NoRandomFills():
+    with _HollowWeights():
         network = build()
     network.load_state_dict(weights, assign=True)
     return network.eval()
