@@ -12,20 +12,22 @@ from asr_toolkit.batching.loader import Loader
 from asr_toolkit.batching.manifest import Entry, read_entries, read_header
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.inference.searcher import Searcher
+from asr_toolkit.inference.settings import BATCH_SIZE, DecodingSetup
 from asr_toolkit.search.beam import Hypothesis
 from asr_toolkit.text.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
 MAX_FRAMES = 30_000  # five minutes: the search's time is quadratic in an utterance's length
-_BATCH_FRAMES = 12_000  # padded frames a batch, which bounds memory
+# These bound a batch's memory. They grow with a --batchsize above the default, as for a GPU.
+_BATCH_FRAMES, _BATCH_HYPOTHESES = 12_000, 320
 
 
 def decode_manifest(searcher: Searcher, path: Path, part: tuple[int, int]) -> dict[str, Any]:
     """The results for part K of N. Parts take turns by length, so they are about equal work."""
     entries = checked_entries(searcher, path)[part[0] - 1 :: part[1]]
     results, capped = {}, []
-    for group, features in feature_batches(entries, searcher.setup.run.batchsize):
+    for group, features in feature_batches(entries, searcher.setup):
         for entry, found in zip(group, searcher.recognize(features), strict=True):
             results[entry.id] = _result(entry, found, searcher.model_file.tokenizer)
             capped += [entry.id] * found[0].capped
@@ -65,7 +67,7 @@ def checked_entries(searcher: Searcher, path: Path) -> list[Entry]:
 
 
 def feature_batches(
-    longest_first: Sequence[Entry], most: int
+    longest_first: Sequence[Entry], setup: DecodingSetup
 ) -> Iterator[tuple[Sequence[Entry], list[np.ndarray]]]:
     loader = Loader()
 
@@ -76,14 +78,17 @@ def feature_batches(
                 raise UserError(f"utterance {entry.id}: {entry.location} holds NaN or infinity.")
         return features
 
-    groups = list(_groups(longest_first, most))
+    groups = list(_groups(longest_first, setup.run.batchsize, setup.search.beam_size))
     return zip(groups, loader.prefetch(load, groups), strict=True)
 
 
-def _groups(longest_first: Sequence[Entry], most: int) -> Iterator[Sequence[Entry]]:
-    start = 0
+def _groups(longest_first: Sequence[Entry], most: int, beam: int) -> Iterator[Sequence[Entry]]:
+    start, room = 0, max(1, most / BATCH_SIZE)
+    most = min(most, int(room * _BATCH_HYPOTHESES / beam))
     while start < len(longest_first):
-        size = max(1, min(most, _BATCH_FRAMES // max(1, longest_first[start].frames)))
+        size = max(1, min(most, int(room * _BATCH_FRAMES / max(1, longest_first[start].frames))))
+        if size < (left := len(longest_first) - start) < 2 * size:
+            size = left // 2  # a small last batch would take nearly as long as a full one
         yield longest_first[start : start + size]
         start += size
 

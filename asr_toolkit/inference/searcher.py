@@ -6,16 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from asr_toolkit.inference.language_files import with_language
 from asr_toolkit.inference.settings import DecodingSetup
-from asr_toolkit.models.batch import pad
 from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.models.runtime import require_gpus
 from asr_toolkit.options import Parser
 from asr_toolkit.search.beam import Hypothesis
+from asr_toolkit.search.encoding import encode
 from asr_toolkit.search.recognize import recognize, search_encoded
 from asr_toolkit.search.settings import SearchSettings, fit_to_model
 
@@ -44,11 +43,9 @@ class Searcher:
         parser.set_defaults(**model_file.search)
         return cls(model_file, DecodingSetup.from_flags(vars(parser.parse(argv))))
 
-    @torch.inference_mode()
     def encode(self, features: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
         """The encoder's output and lengths, for arrays of at least `MIN_FRAMES` frames each."""
-        model = self.model_file.model
-        return model.encode(*pad(features, model.device))
+        return encode(self.model_file.model, features)
 
     def search(
         self, encoded: Tensor, lengths: Tensor, settings: SearchSettings | None = None

@@ -10,6 +10,8 @@ from asr_toolkit.espnet_flags import DECODING_FLAGS, accept_espnet_flags, note_u
 from asr_toolkit.options import Parser, setting, settings_from
 from asr_toolkit.search.settings import SearchSettings
 
+BATCH_SIZE = 32
+
 
 @dataclass(frozen=True)
 class DecodeRunSettings:
@@ -19,7 +21,12 @@ class DecodeRunSettings:
     """
 
     ngpu: int = setting(0, "1 decodes on a GPU", minimum=0, maximum=1)
-    batchsize: int = setting(16, "utterances searched at once", aliases=("batch_size",), minimum=0)
+    batchsize: int = setting(
+        BATCH_SIZE,
+        "utterances searched at once; fewer if they are long or the beam is wide",
+        aliases=("batch_size",),
+        minimum=0,
+    )
 
 
 @dataclass(frozen=True)

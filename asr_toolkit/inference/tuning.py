@@ -89,7 +89,7 @@ class _EncodedSet:
             raise UserError(f"{path}: the transcripts hold no word to tune on.")
         self.lengths = []
         long_enough = [entry for entry in entries if entry.frames >= MIN_FRAMES]
-        for _, features in feature_batches(long_enough, searcher.setup.run.batchsize):
+        for _, features in feature_batches(long_enough, searcher.setup):
             encoded, lengths = searcher.encode(features)
             np.save(store, encoded.cpu().numpy())
             self.lengths.append(lengths)

@@ -3,21 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
 
 import torch
-from torch import Tensor
 
-from asr_toolkit.models.batch import BLANK
-from asr_toolkit.search.scorers import Scorer
+from asr_toolkit.search.candidates import Weighted, scored_candidates
 from asr_toolkit.search.settings import SearchSettings
 
-CANDIDATES_PER_BEAM = 1.5
 END_MARGIN = 10.0
 END_STEPS_BACK = (2, 3, 4)
-
-Weighted = Sequence[tuple[float, Scorer]]
 
 
 @dataclass(frozen=True)
@@ -77,26 +70,6 @@ class _Utterance:
         return all(self.best_ended_at.get(step - back, math.inf) < bound for back in END_STEPS_BACK)
 
 
-def _weighted_scores(
-    scorers: Weighted, pickers: int, beam: int, early: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The scores of each hypothesis's candidates, and their tokens.
-
-    `early` marks the utterances that may not end yet.
-    """
-    # If all scorers pick, no token outside a hypothesis's `beam` best can survive.
-    count = int(CANDIDATES_PER_BEAM * beam) if pickers else beam
-    pickers = pickers or len(scorers)
-    scores = reduce(add, (weight * scorer.next_scores() for weight, scorer in scorers[:pickers]))
-    scores[:, :, BLANK] = -torch.inf
-    scores[:, :, -1].masked_fill_(early[:, None], -torch.inf)
-    scores, candidates = scores.topk(min(count, scores.size(2)), sorted=False)
-    scores = scores.double()
-    for weight, scorer in scorers[pickers:]:
-        scores.add_(scorer.scores_of(candidates), alpha=weight)
-    return scores, candidates
-
-
 def beam_search(
     scorers: Weighted,
     frames: Sequence[int],
@@ -117,8 +90,7 @@ def beam_search(
     step = 0
     while True:
         early = torch.tensor([step < utterance.min_tokens for utterance in active], device=device)
-        scores, candidates = _weighted_scores(scorers, pickers, beam, early)
-        scores.add_(totals[:, :, None] + settings.penalty)
+        scores, candidates = scored_candidates(scorers, pickers, totals + settings.penalty, early)
         totals, choices = scores.flatten(1).topk(beam)
         parents = choices // scores.size(2)
         tokens = candidates.flatten(1).gather(1, choices)

@@ -8,7 +8,7 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from asr_toolkit.models.batch import padding_mask
+from asr_toolkit.models.batch import BLANK
 from asr_toolkit.search.scorers import distinct_in_rows, row_numbers
 
 # Keeps each probability above zero in float64, so that its logarithm can be taken again.
@@ -18,6 +18,7 @@ _LOGITS_AT_ONCE = 2**20
 
 class CtcFrames(Protocol):
     outputs: int
+    peaks: Tensor | None = None  # (utterances, outputs): the best log probability in any frame
 
     def log_probs(self, tokens: Tensor) -> Tensor:
         """From (utterances, tokens) to (utterances, tokens, frames)."""
@@ -47,14 +48,22 @@ class WholeFrames(CtcFrames):
 
 
 class AskedFrames(CtcFrames):
-    """For a large vocabulary, most of which is never a candidate. Memory doesn't grow with it."""
+    """For a large vocabulary, most of which is never a candidate. It keeps no table of all frames."""
+
+    peaks: Tensor
 
     def __init__(self, output: nn.Linear, encoded: Tensor, lengths: Tensor) -> None:
         self.output, self.outputs, self.encoded = output, output.out_features, encoded
-        real = ~padding_mask(lengths, encoded.size(1), encoded.device)
-        pieces = encoded[real].split(max(1, _LOGITS_AT_ONCE // self.outputs))
-        self.log_totals = encoded.new_zeros(real.shape)
-        self.log_totals[real] = torch.cat([output(piece).logsumexp(1) for piece in pieces])
+        self.log_totals = encoded.new_zeros(encoded.shape[:2])
+        self.peaks = encoded.new_full((len(encoded), self.outputs), _LOG_FLOOR)
+        size = max(1, _LOGITS_AT_ONCE // self.outputs)
+        for row, length in enumerate(lengths.tolist()):
+            for start in range(0, length, size):
+                frames = slice(start, min(start + size, length))
+                logits = output(encoded[row, frames])
+                log_probs = logits.log_softmax(1)
+                self.log_totals[row, frames] = logits[:, BLANK] - log_probs[:, BLANK]
+                self.peaks[row].clamp_(min=log_probs.amax(0))
 
     def log_probs(self, tokens: Tensor) -> Tensor:
         weights = self.output.weight.index_select(0, tokens.flatten()).unflatten(0, tokens.shape)
@@ -68,3 +77,4 @@ class AskedFrames(CtcFrames):
 
     def keep(self, rows: Tensor) -> None:
         self.encoded, self.log_totals = self.encoded[rows], self.log_totals[rows]
+        self.peaks = self.peaks[rows]

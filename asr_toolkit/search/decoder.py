@@ -1,5 +1,7 @@
 """The attention decoder as a scorer."""
 
+from dataclasses import replace
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -33,7 +35,8 @@ class DecoderScorer(Scorer):
         earlier = self.places.gather(1, distinct)
         state = tuple(part[rows, earlier] for part in self.attended)
         query = self.layers[0][:, 0].index_select(0, sources.flatten()).unflatten(0, sources.shape)
-        context, self.attended = self.decoder.attention(self.memory, query, state)
+        memory = replace(self.memory, places=counts.cpu())
+        context, self.attended = self.decoder.attention(memory, query, state)
         self.places = places
 
         # The cells take a flat list of the parents, which needs no padding.

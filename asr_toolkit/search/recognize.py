@@ -14,13 +14,14 @@ from asr_toolkit.search.beam import Hypothesis, beam_search
 from asr_toolkit.search.ctc_frames import AskedFrames, CtcFrames, WholeFrames
 from asr_toolkit.search.ctc_prefix import CtcPrefixScorer
 from asr_toolkit.search.decoder import DecoderScorer
+from asr_toolkit.search.encoding import encode
 from asr_toolkit.search.fusion import NO_FUSION, Fusion
 from asr_toolkit.search.scorers import Scorer
 from asr_toolkit.search.settings import SearchSettings, fit_to_model
 from asr_toolkit.search.transducer import transducer_search
 
 MIN_FRAMES = 4  # under about 55 ms, a clip holds no word, and gets the empty hypothesis
-_SMALL_VOCABULARY = 1024  # up to about here, a table of all CTC's probabilities is the faster way
+_SMALL_VOCABULARY = 256  # up to about here, a table of all CTC's probabilities is the faster way
 
 
 @torch.inference_mode()
@@ -33,7 +34,7 @@ def recognize(
     """The n best for each (frames, bins) array."""
     results = [[Hypothesis((), 0.0)] for _ in features]
     if rows := [row for row, frames in enumerate(features) if len(frames) >= MIN_FRAMES]:
-        encoded, lengths = model.encode(*pad([features[row] for row in rows], model.device))
+        encoded, lengths = encode(model, [features[row] for row in rows])
         found = search_encoded(model, encoded, lengths, settings, fusion)
         for row, hypotheses in zip(rows, found, strict=True):
             results[row] = hypotheses

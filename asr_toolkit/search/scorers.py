@@ -19,6 +19,13 @@ class Scorer(Protocol):
         """The same for a few tokens alone, (utterances, beam, candidates)."""
         return self.next_scores().gather(2, candidates)
 
+    def bounds_of(self, candidates: Tensor) -> Tensor | None:
+        """No less than `scores_of`, and far cheaper; None if it is cheap itself.
+
+        A scorer that has bounds scores blanks as -inf, and at no cost.
+        """
+        return None
+
     def advance(self, parents: Tensor, tokens: Tensor) -> None:
         """Hypothesis [u, k] becomes hypothesis [u, parents[u, k]] followed by tokens[u, k].
 

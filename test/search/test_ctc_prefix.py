@@ -74,6 +74,7 @@ def test_candidates_computed_when_asked_score_as_in_the_whole_table(seed):
         candidates = torch.tensor([0, 1, 2, 50, 99])[torch.randint(5, (len(whole.last), 3, 3))]
         expected = whole.next_scores().gather(2, candidates)
         torch.testing.assert_close(asked.scores_of(candidates), expected)
+        assert (asked.bounds_of(candidates) >= expected).all()
         parents, tokens = torch.randint(3, (utterances, 3)), torch.randint(1, 3, (utterances, 3))
         for scorer in (whole, asked):
             scorer.keep(torch.arange(len(scorer.last))[-utterances:])

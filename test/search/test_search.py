@@ -2,6 +2,7 @@ import itertools
 import math
 from dataclasses import replace
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -25,6 +26,8 @@ from tiny_models import OUTPUTS, random_features, tiny_model
 from asr_toolkit.errors import UserError
 from asr_toolkit.models.arpa import read_arpa
 from asr_toolkit.models.settings import ATTENTION_TYPES
+from asr_toolkit.search.candidates import best_tokens
+from asr_toolkit.search.encoding import encode
 from asr_toolkit.search.fusion import Fusion
 from asr_toolkit.search.hotwords import Hotwords
 from asr_toolkit.search.recognize import recognize
@@ -140,6 +143,8 @@ def test_batched_search_equals_one_hypothesis_at_a_time(lengths, search, seed):
     with torch.no_grad():
         expected = [slow_search(SlowScores(model, one), search) for one in features]
     assert [described(found) for found in recognize(model, features, search)] == expected
+    with patch("asr_toolkit.search.recognize._SMALL_VOCABULARY", 0):  # CTC goes by its bounds
+        assert [described(found) for found in recognize(model, features, search)] == expected
 
 
 @pytest.fixture(scope="module")
@@ -249,6 +254,24 @@ def test_a_large_vocabulary_is_searched_as_a_small_one():
         assert [h.score for h in found] == pytest.approx(
             [scores.joint(h.tokens, search) for h in found]
         )
+
+
+@pytest.mark.parametrize("outputs", [2, 119, 120, 127, 1009])
+def test_the_best_tokens_are_topks(outputs):
+    scores = torch.randn(3, 50, outputs, generator=torch.Generator().manual_seed(outputs))
+    scores[0, :, -1] += 9
+    scores[1, :, 5:8] += 9
+    (best, tokens), expected = best_tokens(scores, 3), scores.topk(min(3, outputs))
+    assert tokens.sort().values.equal(expected.indices.sort().values)
+    assert best.equal(scores.gather(2, tokens))
+
+
+@torch.no_grad()
+def test_encoding_in_pieces_is_encoding_alone():
+    model, features = tiny_model(), random_features(30, 9, 4, 17, 21, 400, 8, 55, 12)
+    for one, row, length in zip(features, *encode(model, features), strict=True):
+        alone, _ = model.encode(torch.from_numpy(one)[None], torch.tensor([len(one)]))
+        torch.testing.assert_close(row[:length], alone[0])
 
 
 @torch.no_grad()
