@@ -1,6 +1,5 @@
 """Versioned files of tensors and plain values. Reading one never runs code from it."""
 
-import io
 import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -20,15 +19,16 @@ _RANDOM_FILLS = frozenset({"uniform_", "normal_", "kaiming_uniform_"})
 
 
 def save(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
-    # Through memory, since torch's own writer reports a full disk as an obscure RuntimeError.
-    buffer = io.BytesIO()
-    torch.save({"format": f"asr_toolkit.{kind}", "version": version, **content}, buffer)
     try:
-        with atomic_path(path) as partial:
-            partial.write_bytes(buffer.getbuffer())
-    except OSError as error:
+        with atomic_path(path) as partial, partial.open("wb") as stream:
+            torch.save({"format": f"asr_toolkit.{kind}", "version": version, **content}, stream)
+    except (OSError, RuntimeError) as error:
+        # After a failed write, torch raises an obscure error of its own as it closes the archive.
+        cause = error if isinstance(error, OSError) else error.__context__
+        if not isinstance(cause, OSError):
+            raise
         raise UserError(
-            f"can't write {path}: {error.strerror}. Earlier files are intact."
+            f"can't write {path}: {cause.strerror}. Earlier files are intact."
         ) from None
 
 

@@ -1,3 +1,4 @@
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from training_runs import TOKENS
 from asr_toolkit import load_model
 from asr_toolkit.errors import UserError
 from asr_toolkit.features.settings import FeatureSettings
+from asr_toolkit.models import storage
 from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.text.tokenizer import Tokenizer
 
@@ -71,3 +73,16 @@ def test_the_package_and_its_settings_load_without_torch():
     commands = ", ".join(f"asr_toolkit.cli.{name}" for name in ("train", "recog", "pack", "tune"))
     code = f"import sys, {commands}; exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("room", [0, 100, 5000, 200_000, 400_200, 800_500])
+def test_a_write_that_fails_at_any_point_names_its_cause(tmp_path, room):
+    path, limits = tmp_path / "file", resource.getrlimit(resource.RLIMIT_FSIZE)
+    path.write_text("earlier")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(UserError, match="File too large"):
+            storage.save(path, "model", 1, {"a": torch.ones(100_000), "b": torch.ones(100_000)})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [one.read_text() for one in tmp_path.iterdir()] == ["earlier"]
