@@ -65,6 +65,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     """
     if argv is not None:
         return _status(argv)
+    if "OMP_WAIT_POLICY" not in os.environ:
+        # Read as torch loads. Its idle threads would spin for milliseconds, on cores that compiled
+        # layers or other programs need; with one of them busy, small steps get ten times slower.
+        os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     status: int | None = None
 
     @atexit.register  # first, so that it comes after the libraries' own
