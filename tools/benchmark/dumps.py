@@ -1,7 +1,8 @@
 """The inputs, as ESPnet's own dumps of normalised features, which both toolkits read."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import kaldiio
@@ -19,7 +20,8 @@ from asr_toolkit.text.units import build_tokenizer
 from benchmark.measuring import ASRTK, Bench
 
 Sample = tuple[np.ndarray, str]  # features, transcript
-BATCH, UPDATES = 16, 6
+BATCH, UPDATES = 16, 5
+EQUAL = "equal lengths"  # ESPnet's best case, in which torch needn't pack its sequences
 _FEATURES = FeatureSettings()
 
 
@@ -67,12 +69,12 @@ def _heard(utterances: Sequence[Utterance]) -> list[Sample]:
     return [(fbank(read_audio(u.audio, rate), _FEATURES), u.text or "") for u in utterances]
 
 
-def _random(bench: Bench) -> tuple[Tokenizer, dict[str, list[Sample]]]:
-    """Five seconds and 20 tokens each, of 500 outputs."""
+def _random(spread: int, bench: Bench) -> tuple[Tokenizer, dict[str, list[Sample]]]:
+    """Five seconds, give or take so many frames, and 20 tokens of 500 outputs."""
     rng, words = np.random.default_rng(0), [f"w{number}" for number in range(497)]
     samples = [
-        (rng.normal(size=(500, 80)).astype(np.float32), " ".join(rng.choice(words, 20)))
-        for _ in range(BATCH * UPDATES)
+        (rng.normal(size=(frames, 80)).astype(np.float32), " ".join(rng.choice(words, 20)))
+        for frames in rng.integers(500 - spread, 501 + spread, BATCH * UPDATES)
     ]
     return Tokenizer(["<unk>", *words], "word"), {"timed": samples, "test": samples[:20]}
 
@@ -92,8 +94,13 @@ def _librispeech(bench: Bench) -> tuple[Tokenizer, dict[str, list[Sample]]]:
     return tokenizer, {"timed": samples[: BATCH * UPDATES], "test": samples[-12:]}
 
 
-_MAKERS = {"random": _random, "AN4": _an4, "LibriSpeech": _librispeech}
+_MAKERS: dict[str, Callable[[Bench], tuple[Tokenizer, dict[str, list[Sample]]]]] = {
+    "random": partial(_random, 100),
+    "AN4": _an4,
+    "LibriSpeech": _librispeech,
+    EQUAL: partial(_random, 0),
+}
 
 
 def available(bench: Bench) -> list[str]:
-    return list(_MAKERS) if bench.datadir else ["random"]
+    return ["random", "AN4", "LibriSpeech"] if bench.datadir else ["random"]

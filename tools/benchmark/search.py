@@ -31,7 +31,10 @@ def _weights(bench: Bench, name: str) -> Path:
         return folder
     model, text = "blstmp 4 x 320" if learns else "vggblstmp 4 x 320", data / "one.txt"
     flags = training_flags(model, data, "train" if learns else "one", folder / "ours")
-    bench.run(*ASRTK, "train", *flags, *_SCHEDULE, "--epochs", 20 * learns, "--ngpu", bench.ngpu)
+    flags += [*_SCHEDULE, "--epochs", 12] if learns else ["--initializer", "espnet", "--epochs", 0]
+    bench.run(*ASRTK, "train", *flags, "--ngpu", bench.ngpu)
+    if not learns:
+        _sharpen(folder / "ours/model.last")
     flags = training_flags(model, data, "one", folder / "espnet")
     bench.run(*bench.espnet("asr_train"), *flags, "--epochs", 1, "--ngpu", 0, "--batch-size", 1)
     lm = ["--dict", data / "units.txt", "--valid-label", text, "--layer", 2, "--unit", 650]
@@ -46,6 +49,14 @@ def _weights(bench: Bench, name: str) -> Path:
     )
     (folder / "ready").touch()
     return folder
+
+
+def _sharpen(path: Path) -> None:
+    """Or all utterances would get one hypothesis, and a search that shares work would gain."""
+    stored = ModelFile.load(path)
+    for weight in stored.model.parameters():
+        weight.detach().mul_(2)
+    stored.save(path)
 
 
 def _overwrite(checkpoint: Path, model: Any) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmark.dumps import BATCH, available, dump
+from benchmark.dumps import BATCH, EQUAL, available, dump
 from benchmark.measuring import ASRTK, Bench, Cost
 
 _DECODER = "--atype location --adim 320 --aconv-chans 10 --aconv-filts 100 --dlayers 1 --dunits 300"
@@ -41,7 +41,7 @@ def _updates(bench: Bench, model: str, data: Path, trainer: list[Any], cores: in
 def time_training(bench: Bench) -> None:
     ours, device = [*ASRTK, "train"], ["--ngpu", bench.ngpu]
     for model in MODELS:
-        for name in available(bench):
+        for name in (*available(bench), EQUAL):
             if bench.wants(title := f"training, {model}, {name}"):
                 timed = partial(_updates, bench, model, dump(bench, name))
                 espnet = [*bench.espnet("asr_train"), *device]
