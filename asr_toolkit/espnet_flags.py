@@ -24,6 +24,7 @@ TRAINING_FLAGS = _SHARED | {
 }
 LM_FLAGS = _SHARED | {
     "dump_hdf5_path": "the text is indexed in the output folder",
+    "early_stop_criterion": "a language model has only its loss",
     "test_label": "perplexity is that of the validation text",
 }
 DECODING_FLAGS = _SHARED | {

@@ -218,7 +218,7 @@ def _show_help(defaults: argparse.Namespace) -> None:
     )
     for kinds in ((RecipeSettings,), *_DATA_SETTINGS.values()):
         for kind in kinds:
-            parser.add_settings(kind)
+            parser.add_settings(kind, without=["seed"])  # which is training's
     parser.parse(["--help"])
 
 

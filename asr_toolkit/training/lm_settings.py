@@ -53,7 +53,7 @@ def lm_parser() -> Parser:
     for_speech = {field.name for field in fields(BatchSettings)} - _BATCH_SETTINGS
     parser.add_settings(BatchSettings, without=for_speech)
     parser.add_settings(OptimizerSettings, without=("criterion", "freeze_mods"))
-    parser.add_settings(RunSettings, without=("num_save_attention", "loader_timeout"))
+    parser.add_settings(RunSettings, without=("num_save_attention", "loader_timeout", *LM_FLAGS))
     accept_espnet_flags(parser, LM_FLAGS)
     return parser
 
@@ -62,4 +62,5 @@ def lm_setup(arguments: argparse.Namespace) -> TrainingSetup[LmSettings]:
     lengths = {"maxlen_in": arguments.maxlen + 1, "maxlen_out": arguments.maxlen}
     values = vars(arguments) | lengths | {"criterion": "loss", "num_save_attention": 0}
     note_unused_flags(values, LM_FLAGS)
+    values.pop("early_stop_criterion")
     return setup_from(settings_from(LmSettings, values), values)
