@@ -237,6 +237,9 @@ def test_plain_wav_files_give_what_libsndfile_gives(tmp_path, fields, is_plain):
     for speed in (1.0, 1.1):
         assert np.array_equal(read_one(path, speed=speed), resample(samples, rate * speed, 16000))
     assert np.array_equal(read_audio(path, rate), samples)
+    for decode in (False, True):
+        [probed] = probe([Utterance("u1", str(path), "")], decode=decode)
+        assert (probed.seconds, probed.rate) == (len(samples) / rate, rate)
 
 
 def test_a_wav_file_that_is_cut_anywhere_or_has_no_rate_is_not_plain(tmp_path):

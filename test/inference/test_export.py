@@ -57,9 +57,9 @@ def metadata(session):
     return {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
 
 
-@pytest.mark.parametrize("etype", ENCODERS)
-def test_onnx_runtime_matches_torch_at_any_length_alone_and_in_a_batch(etype):
-    model = saved_model(etype=etype, **ENCODERS[etype])
+@pytest.mark.parametrize(("etype", "window"), [*((each, 0) for each in ENCODERS), ("conformer", 2)])
+def test_onnx_runtime_matches_torch_at_any_length_alone_and_in_a_batch(etype, window):
+    model = saved_model(etype=etype, ewindow=window, **ENCODERS[etype])
     assert main(EXPORT) == 0
     session = onnxruntime.InferenceSession("model.onnx")
     for sizes in ([37], [1001], [1], [37, 1001, 2, 400]):

@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from asr_toolkit.batching.examples import Example
 from asr_toolkit.models.encoders import ENCODERS, RECURRENT_ENCODERS, EncoderKind
-from asr_toolkit.models.encoders.conformer import Layout
+from asr_toolkit.models.encoders.conformer import Layout, Stretch
 from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.settings import SearchSettings
 
@@ -206,7 +206,8 @@ def test_the_conformers_attention_depends_on_distance_and_not_on_place():
 
     def at(times):
         angles = times[:, None] * torch.tensor([1.0, 0.1, 0.01]).double()
-        return attention(frames, Layout(padding, ~padding, angles.cos(), angles.sin()))
+        whole = Stretch(slice(None), slice(None), ~padding)
+        return attention(frames, Layout(padding, [whole], angles.cos(), angles.sin()))
 
     times = torch.arange(9.0).double()
     torch.testing.assert_close(at(times + 100), at(times))

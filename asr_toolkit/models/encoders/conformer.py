@@ -14,13 +14,22 @@ from asr_toolkit.models.settings import ModelSettings
 _CONVOLUTIONS = (((3, 3), (2, 2)),) * 2
 _SLOWEST_ROTATION = 1e-4  # radians a frame
 _QUIET_START = 0.1
+_STRETCH_FRAMES = 128
+
+
+class Stretch(NamedTuple):
+    """Frames that attend together."""
+
+    own: slice
+    seen: slice
+    visible: Tensor  # (batch, 1, own frames or 1, seen frames): what each attends to
 
 
 class Layout(NamedTuple):
     """Where a batch's frames are, which every block needs."""
 
     padding: Tensor  # (batch, frames)
-    visible: Tensor  # (batch, 1, frames or 1, frames): what each frame attends to
+    stretches: list[Stretch]
     cosine: Tensor  # (frames, pairs), of the angles by which queries and keys are turned
     sine: Tensor
 
@@ -55,8 +64,35 @@ class SelfAttention(nn.Module):
         queries, keys = (
             _rotate(part, layout.cosine, layout.sine).to(values.dtype) for part in (queries, keys)
         )
-        mixed = F.scaled_dot_product_attention(queries, keys, values, layout.visible)
-        return self.output(mixed.transpose(1, 2).flatten(2))
+        mixed = [
+            F.scaled_dot_product_attention(
+                queries[:, :, own], keys[:, :, seen], values[:, :, seen], visible
+            ).transpose(1, 2)
+            for own, seen, visible in layout.stretches
+        ]
+        return self.output(torch.cat(mixed, dim=1).flatten(2))
+
+
+def _stretches(padding: Tensor, window: int) -> list[Stretch]:
+    """With a window, each sees only the frames near it, so the work is linear in the length."""
+    spans, real = [(slice(None), slice(None))], ~padding[:, None, None]
+    if not window:
+        return [Stretch(*spans[0], real)]
+    if not torch.jit.is_tracing():  # an exported graph must serve every length
+        spans = [
+            (
+                slice(at, at + _STRETCH_FRAMES),
+                slice(max(0, at - window), at + _STRETCH_FRAMES + window),
+            )
+            for at in range(0, padding.size(1), _STRETCH_FRAMES)
+        ]
+    times, stretches = torch.arange(padding.size(1), device=padding.device), []
+    for own, seen in spans:
+        is_near = (times[own, None] - times[seen]).abs() <= window
+        # A padded frame may see padding, since it must see something.
+        visible = is_near & (real[..., seen] | padding[:, None, own, None])
+        stretches.append(Stretch(own, seen, visible))
+    return stretches
 
 
 def _rotate(vectors: Tensor, cosine: Tensor, sine: Tensor) -> Tensor:
@@ -117,11 +153,7 @@ class Conformer(nn.Module):
             for size in (frames.size(1), self.pairs)
         )
         angles = times[:, None] * _SLOWEST_ROTATION ** (pairs / self.pairs)
-        visible = ~padding[:, None, None]
-        if self.window:  # A padded frame keeps every real one, since it must see something.
-            is_near = (times[:, None] - times).abs() <= self.window
-            visible = visible & (is_near | padding[:, None, :, None])
-        layout = Layout(padding, visible, angles.cos(), angles.sin())
+        layout = Layout(padding, _stretches(padding, self.window), angles.cos(), angles.sin())
         for block in self.blocks:
             frames = block(frames, layout)
         return frames, lengths

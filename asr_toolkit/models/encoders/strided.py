@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from asr_toolkit.models.batch import padding_mask, strided_lengths
@@ -33,5 +33,5 @@ class StridedConvolutions(nn.Module):
             maps = norm(convolution(maps.permute(0, 3, 1, 2)).permute(0, 2, 3, 1))
             lengths = strided_lengths(lengths, stride)
             padding = padding_mask(lengths, maps.size(1), maps.device)[:, :, None, None]
-            maps = torch.where(padding, 0, maps.clamp(0, _CEILING))
+            maps = F.hardtanh(maps, 0, _CEILING) * (~padding).to(maps.dtype)  # `where` is slow
         return maps.flatten(2), lengths
