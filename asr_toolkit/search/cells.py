@@ -13,6 +13,8 @@ from torch import Tensor, nn
 Weights = Sequence[Tensor]  # a layer's, in torch's order: for input and state, then their biases
 Layers = tuple[Tensor, ...]  # each (hypotheses, parts, units): the output, and an LSTM's cell
 
+_TABLED_TOKENS = 1024  # above this, a table of every token's product is too large
+
 
 def zero_layers(weights: Sequence[Weights], hypotheses: int) -> Layers:
     gates, units = weights[0][1].shape
@@ -24,10 +26,19 @@ def top_output(layers: Layers) -> Tensor:
     return layers[-1][:, 0]
 
 
-def token_gates(embedding: nn.Embedding, weight: Tensor, bias: Tensor, tokens: Tensor) -> Tensor:
-    """(hypotheses, gates): the product with each token's embedding."""
-    distinct, places = tokens.unique(return_inverse=True)
-    return F.linear(embedding(distinct), weight, bias).index_select(0, places)
+class TokenGates:
+    """The product with each token's embedding: from (hypotheses,) to (hypotheses, gates)."""
+
+    def __init__(self, embedding: nn.Embedding, weight: Tensor, bias: Tensor) -> None:
+        self.embedding, self.weight, self.bias = embedding, weight, bias
+        is_small = embedding.num_embeddings <= _TABLED_TOKENS
+        self.table = F.linear(embedding.weight, weight, bias) if is_small else None
+
+    def __call__(self, tokens: Tensor) -> Tensor:
+        if self.table is not None:
+            return self.table.index_select(0, tokens)
+        distinct, places = tokens.unique(return_inverse=True)
+        return F.linear(self.embedding(distinct), self.weight, self.bias).index_select(0, places)
 
 
 def step_layers(

@@ -48,7 +48,7 @@ class WholeFrames(CtcFrames):
 
 
 class AskedFrames(CtcFrames):
-    """For a large vocabulary, most of which is never a candidate. It keeps no table of all frames."""
+    """For a large vocabulary, most of which is never a candidate."""
 
     peaks: Tensor
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from asr_toolkit.models.batch import log_softmax
 from asr_toolkit.models.decoder import Decoder
-from asr_toolkit.search.cells import Layers, step_layers, token_gates, top_output, zero_layers
+from asr_toolkit.search.cells import Layers, TokenGates, step_layers, top_output, zero_layers
 from asr_toolkit.search.scorers import Scorer, distinct_in_rows, row_numbers
 
 
@@ -18,6 +18,9 @@ class DecoderScorer(Scorer):
     def __init__(self, decoder: Decoder, encoded: Tensor, lengths: Tensor, beam: int) -> None:
         self.decoder = decoder
         self.weights = [list(cell.parameters()) for cell in decoder.cells]
+        weight, _, bias, _ = self.weights[0]
+        token_weight, self.context_weight = weight.tensor_split([decoder.settings.dunits], dim=1)
+        self.token_gates = TokenGates(decoder.embedding, token_weight, bias)
         self.memory = decoder.attention.remember(encoded, lengths)
         self.attended = decoder.attention.start(self.memory, 1)  # (utterances, parents, ...)
         # Where in `attended` each hypothesis's parent is.
@@ -46,10 +49,8 @@ class DecoderScorer(Scorer):
         self._read(layers, context, followed, tokens)
 
     def _read(self, layers: Layers, context: Tensor, parents: Tensor, tokens: Tensor) -> None:
-        embedding, (weight, _, bias, _) = self.decoder.embedding, self.weights[0]
-        of_token, of_context = weight.split([embedding.embedding_dim, context.size(1)], dim=1)
-        gates = token_gates(embedding, of_token, bias, tokens.flatten())
-        gates += F.linear(context, of_context).index_select(0, parents)
+        gates = self.token_gates(tokens.flatten())
+        gates += F.linear(context, self.context_weight).index_select(0, parents)
         self.layers = step_layers(self.weights, layers, parents, gates)
         signal = top_output(self.layers)
         if self.decoder.settings.context_residual:

@@ -39,38 +39,44 @@ def assign(state: State, rows: np.ndarray, values: State) -> None:
 
 
 class LanguageScorer(Scorer):
-    """A predictor on the search's grid. Only hypotheses that gain a token are scored again."""
+    """A predictor on the search's grid.
+
+    Hypotheses that have read the same tokens in step share a row of the state, also across
+    utterances. Only those that gain a token are scored again.
+    """
 
     def __init__(
         self, predictor: Predictor, utterances: int, beam: int, device: torch.device
     ) -> None:
-        self.predictor, self.beam, self.device = predictor, beam, device
+        self.predictor, self.device = predictor, device
         self.state = self._scored(predictor.start())  # the next scores come first
-        self.state = select(self.state, np.zeros(utterances * beam, np.int64))
+        self.rows = torch.zeros(utterances, beam, dtype=torch.long, device=device)
 
     def next_scores(self) -> Tensor:
-        return self.state[0].unflatten(0, (-1, self.beam))
+        return self.state[0].index_select(0, self.rows.flatten()).unflatten(0, self.rows.shape)
+
+    def scores_of(self, candidates: Tensor) -> Tensor:
+        return self.state[0][self.rows[:, :, None], candidates]
 
     def advance(self, parents: Tensor, tokens: Tensor) -> None:
-        sources = self._places(np.arange(len(parents)), parents.cpu().numpy())
-        added = tokens.cpu().numpy().ravel()
-        grows = (added != BLANK) & (added != self.state[0].size(1) - 1)
-        if grows.all():
+        outputs = self.state[0].size(1)
+        moves = outputs * self.rows.gather(1, parents) + tokens.where(tokens < outputs - 1, BLANK)
+        moves, self.rows = moves.unique(return_inverse=True)
+        sources, added = np.divmod(moves.cpu().numpy(), outputs)
+        grown = np.flatnonzero(added != BLANK)
+        if len(grown) == len(added):
             self.state = self._read(sources, added)
             return
         moved = select(self.state, sources)
-        if len(rows := np.flatnonzero(grows)):
-            assign(moved, rows, self._read(sources[rows], added[rows]))
+        if len(grown):
+            assign(moved, grown, self._read(sources[grown], added[grown]))
         self.state = moved
 
     def keep(self, rows: Tensor) -> None:
-        self.state = select(self.state, self._places(rows.cpu().numpy(), np.arange(self.beam)))
+        self.rows = self.rows[rows]
 
     def most_gain(self, steps: int) -> float:
         return self.predictor.most_gain(steps)
-
-    def _places(self, utterances: np.ndarray, in_beam: np.ndarray) -> np.ndarray:
-        return (utterances[:, None] * self.beam + in_beam).ravel()
 
     def _read(self, sources: np.ndarray, tokens: np.ndarray) -> State:
         distinct, parents = np.unique(sources, return_inverse=True)

@@ -21,7 +21,7 @@ from asr_toolkit.search.settings import SearchSettings, fit_to_model
 from asr_toolkit.search.transducer import transducer_search
 
 MIN_FRAMES = 4  # under about 55 ms, a clip holds no word, and gets the empty hypothesis
-_SMALL_VOCABULARY = 256  # up to about here, a table of all CTC's probabilities is the faster way
+_SMALL_VOCABULARY = 1024  # up to about here, a table of all CTC's probabilities is the faster way
 
 
 @torch.inference_mode()

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from asr_toolkit.models.lm import RnnLm
 from asr_toolkit.models.lm_file import LmFile
-from asr_toolkit.search.cells import step_layers, token_gates, top_output, zero_layers
+from asr_toolkit.search.cells import TokenGates, step_layers, top_output, zero_layers
 from asr_toolkit.search.language import State
 
 _SAMPLED_CONTEXTS = 64
@@ -17,6 +17,7 @@ class RnnPredictor:
 
     def __init__(self, model: RnnLm) -> None:
         self.model = model
+        self._token_gates: dict[torch.device, TokenGates] = {}  # the model may move after this
 
     def start(self) -> State:
         zeros = zero_layers(self.model.cell_weights, 1)
@@ -24,11 +25,12 @@ class RnnPredictor:
 
     @torch.no_grad()
     def read(self, state: State, parents: np.ndarray, tokens: np.ndarray) -> State:
-        weights = self.model.cell_weights
-        rows, ids = (torch.as_tensor(x, device=self.model.device) for x in (parents, tokens))
-        weight, _, bias, _ = weights[0]
-        gates = token_gates(self.model.embedding, weight, bias, ids)
-        return step_layers(weights, state, rows, gates)
+        weights, device = self.model.cell_weights, self.model.device
+        if device not in self._token_gates:
+            weight, _, bias, _ = weights[0]
+            self._token_gates[device] = TokenGates(self.model.embedding, weight, bias)
+        rows, ids = (torch.as_tensor(numbers, device=device) for numbers in (parents, tokens))
+        return step_layers(weights, state, rows, self._token_gates[device](ids))
 
     def next_scores(self, state: State) -> Tensor:
         return self.model.predict(top_output(state))
