@@ -61,7 +61,7 @@ class JointLattice(torch.autograd.Function):
         columns = _columns(targets)
         pairs = frames.new_zeros(real.numel(), 2, dtype=_exact_type(frames))
         for cells, _, history, _, logits in _chunks(frames, histories, weight, bias, real):
-            pairs[cells] = log_softmax(logits).gather(1, columns[history])
+            pairs[cells] = pair_scores(logits, columns[history])
         return pairs.view(*real.shape, 2)
 
     @staticmethod
@@ -80,9 +80,8 @@ class JointLattice(torch.autograd.Function):
         for cells, frame, history, hidden, logits in _chunks(
             frames, histories, weight, bias, needed
         ):
-            pair = pair_grads[cells]
-            grad = logits.softmax(1, dtype=exact).mul_(-pair.sum(1, keepdim=True))
-            bias_grad += grad.scatter_add_(1, columns[history], pair).sum(0)
+            grad = logit_grads(logits, columns[history], pair_grads[cells])
+            bias_grad += grad.sum(0)
             grad = grad.to(hidden.dtype)
             weight_grad += grad.t() @ hidden
             grad = (grad @ weight).to(exact)
@@ -90,6 +89,17 @@ class JointLattice(torch.autograd.Function):
             frames_grad.flatten(0, 1).index_add_(0, frame, grad)
             histories_grad.flatten(0, 1).index_add_(0, history, grad)
         return *grads, None, None
+
+
+def pair_scores(logits: Tensor, columns: Tensor) -> Tensor:
+    """From (cells, outputs) logits, the log probabilities of (cells, 2) outputs."""
+    return log_softmax(logits).gather(1, columns)
+
+
+def logit_grads(logits: Tensor, columns: Tensor, pair_grads: Tensor) -> Tensor:
+    """The gradient of the logits, given that of their `pair_scores`."""
+    grads = logits.softmax(1, dtype=_exact_type(logits)).mul_(-pair_grads.sum(1, keepdim=True))
+    return grads.scatter_add_(1, columns, pair_grads)
 
 
 def _exact_type(values: Tensor) -> torch.dtype:
