@@ -1,4 +1,4 @@
-"""Time ESPnet 202511 and this toolkit side by side, and print a Markdown table. For Linux."""
+"""Time this toolkit beside ESPnet 202511, and alone on two sizes of input. For Linux."""
 
 import argparse
 import os
@@ -7,6 +7,7 @@ from pathlib import Path
 from benchmark.features import time_features
 from benchmark.measuring import HEADER, Bench
 from benchmark.peer import install_peer
+from benchmark.scaling import time_scaling
 from benchmark.search import time_search
 from benchmark.training import time_training
 
@@ -25,10 +26,12 @@ def main() -> None:
     values = vars(parser.parse_args())
     bench = Bench(**{k: v.resolve() if isinstance(v, Path) else v for k, v in values.items()})
     bench.work.mkdir(parents=True, exist_ok=True)
-    install_peer(bench.peer)
-    print(HEADER, flush=True)
-    for part in (time_training, time_search, time_features):
-        part(bench)
+    if "scaling" not in bench.only:  # those rows have no peer
+        install_peer(bench.peer)
+        print(HEADER, flush=True)
+        for part in (time_training, time_search, time_features):
+            part(bench)
+    time_scaling(bench)
 
 
 main()
