@@ -63,9 +63,10 @@ def assert_same_in_float64(name, module, run, *inputs):
         assert (found - expected).abs().max() <= 3e-5 * expected.abs().max()
 
 
-def test_vgg(rng):
+def test_vgg(rng, monkeypatch):
+    monkeypatch.setattr("asr_toolkit.models.cpu.vgg._STRIP_IN_TRAINING", int(rng.integers(1, 7)))
     bins = int(rng.integers(1, 14))
-    features, lengths, _ = padded_noise(rng, 20, bins)
+    features, lengths, _ = padded_noise(rng, 30, bins)
     vgg = Vgg(bins, 16 * int(rng.integers(1, 3)))
     initialize(vgg, "kaiming")
     for name, weight in vgg.named_parameters():
@@ -83,6 +84,9 @@ def test_vgg_in_several_pieces():
     ramp = torch.arange(403.0)[:, None] + 2 * torch.arange(41.0)
     features = ramp * ~padding_mask(lengths, 403, "cpu")[..., None]
     assert_same_in_float64("Vgg", vgg, lambda vgg, x: vgg(x, lengths)[0], features)
+    whole = vgg(features, lengths)
+    with torch.no_grad():  # which takes shorter strips
+        torch.testing.assert_close(vgg(features, lengths), whole, rtol=1e-5, atol=0)
 
 
 @pytest.mark.parametrize("etype", ["lstm", "blstm"])
