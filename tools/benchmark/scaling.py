@@ -101,8 +101,5 @@ def time_scaling(bench: Bench) -> None:
     print(f"\n{_HEADER}", flush=True)
     for title, cost in rows:
         small, large = cost(1), cost(10)
-        print(
-            f"| {title} | {small.seconds:.3g} | {large.seconds:.3g} "
-            f"| {large.seconds / small.seconds:.1f} | {small.megabytes:.0f} | {large.megabytes:.0f} |",
-            flush=True,
-        )
+        times = f"{small.seconds:.3g} | {large.seconds:.3g} | {large.seconds / small.seconds:.1f}"
+        print(f"| {title} | {times} | {small.megabytes:.0f} | {large.megabytes:.0f} |", flush=True)
