@@ -1,5 +1,6 @@
 """Running a command on set cores, and comparing two sides' measurements."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -78,6 +79,13 @@ class Bench:
             " against ".join(side[0].note for side in sides if side[0].note),
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def per_update(cost: Cost, outdir: Path) -> Cost:
+    """From a trainer's `log` with an entry for each update."""
+    # The first update warms up, and the last entry includes validation.
+    times = [entry["elapsed_time"] for entry in json.loads((outdir / "log").read_text())][:-1]
+    return replace(cost, seconds=(times[-1] - times[0]) / (len(times) - 1))
 
 
 def less_start_up(whole: Cost, one_item: Cost) -> Cost:

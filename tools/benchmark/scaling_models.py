@@ -4,16 +4,14 @@ Those have ten times the frames and ten times the labels. A decoder's attention 
 joint network visit each pair of the two, so their own work grows a hundred times.
 """
 
-import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from asr_toolkit.models.settings import ATTENTION_TYPES
 from benchmark import speech
-from benchmark.measuring import ASRTK, Bench, Cost
+from benchmark.measuring import ASRTK, Bench, Cost, per_update
 
 _BATCH, _UPDATES = 4, 4
 _SMALL_ENCODER = "--etype blstmp --elayers 1 --eunits 64 --subsample 1_4 --mtlalpha 0"
@@ -49,6 +47,4 @@ def time_update(bench: Bench, folder: Path, flags: str, scale: int) -> Cost:
     flags += f" --batch-size {_BATCH} --maxlen-in 9999 --maxlen-out 999 --ngpu {bench.ngpu}"
     flags += " --feature-norm utterance --epochs 1 --report-interval-iters 1 --num-save-attention 0"
     cost = bench.run(*ASRTK, "train", *files, *flags.split())
-    # The first update warms up, and the last entry includes validation.
-    times = [entry["elapsed_time"] for entry in json.loads((outdir / "log").read_text())][:-1]
-    return replace(cost, seconds=(times[-1] - times[0]) / (len(times) - 1))
+    return per_update(cost, outdir)

@@ -1,14 +1,12 @@
 """Seconds an update, from the `log` that each trainer writes."""
 
-import json
 import shutil
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from benchmark.dumps import BATCH, EQUAL, available, dump
-from benchmark.measuring import ASRTK, Bench, Cost
+from benchmark.measuring import ASRTK, Bench, Cost, per_update
 
 _DECODER = "--atype location --adim 320 --aconv-chans 10 --aconv-filts 100 --dlayers 1 --dunits 300"
 _SMALL = "--elayers 4 --eunits 320 --eprojs 320 --subsample 1_2_2_1_1"
@@ -33,9 +31,7 @@ def _updates(bench: Bench, model: str, data: Path, trainer: list[Any], cores: in
     cost = bench.run(
         *trainer, *training_flags(model, data, "timed", outdir), *flags.split(), cores=cores
     )
-    # The first update warms up, and the last entry includes validation.
-    times = [entry["elapsed_time"] for entry in json.loads((outdir / "log").read_text())][:-1]
-    return replace(cost, seconds=(times[-1] - times[0]) / (len(times) - 1))
+    return per_update(cost, outdir)
 
 
 def time_training(bench: Bench) -> None:
