@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 MAX_FRAMES = 30_000  # five minutes: the search's time is quadratic in an utterance's length
 # These bound a batch's memory. They grow with a --batchsize above the default, as for a GPU.
-_BATCH_FRAMES, _BATCH_HYPOTHESES = 12_000, 320
+_BATCH_FRAMES, _BATCH_HYPOTHESES = 12_000, 640
 
 
 def decode_manifest(searcher: Searcher, path: Path, part: tuple[int, int]) -> dict[str, Any]:

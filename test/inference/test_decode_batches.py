@@ -10,7 +10,7 @@ from asr_toolkit.inference.decode import _groups
     [
         (100, 96, 32, 10, [32, 32, 32]),
         (100, 66, 32, 10, [32, 17, 17]),  # no small last batch
-        (100, 32, 32, 20, [16, 16]),
+        (100, 32, 32, 40, [16, 16]),
         (1000, 24, 32, 10, [12, 12]),
         (1000, 48, 64, 10, [24, 24]),  # a larger --batchsize raises the bounds
         (1000, 8, 4, 10, [4, 4]),  # and a smaller one doesn't lower them
