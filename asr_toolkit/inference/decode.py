@@ -88,7 +88,7 @@ def _groups(longest_first: Sequence[Entry], most: int, beam: int) -> Iterator[Se
     while start < len(longest_first):
         size = max(1, min(most, int(room * _BATCH_FRAMES / max(1, longest_first[start].frames))))
         if size < (left := len(longest_first) - start) < 2 * size:
-            size = left // 2  # a small last batch would take nearly as long as a full one
+            size = (left + 1) // 2  # a small last batch would be slow for its size
         yield longest_first[start : start + size]
         start += size
 
