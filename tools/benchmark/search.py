@@ -18,9 +18,9 @@ from benchmark.measuring import ASRTK, Bench, Cost, less_start_up
 from benchmark.training import training_flags
 
 # Only AN4 is small enough to be learnt here. Elsewhere weights are random, and so the length is
-# set, to about that of the real transcripts.
+# set, to about that of the real transcripts. With equal ratios, ESPnet would end no hypothesis.
 _LEARNT = "AN4"
-_SET_LENGTH = ["--minlenratio", 0.16, "--maxlenratio", 0.16]
+_SET_LENGTH = ["--minlenratio", 0.15, "--maxlenratio", 0.16]
 _SCHEDULE = ["--lr", 0.001, "--schedule", "cosine", "--warmup-steps", 200, "--batch-size", 8]
 
 
