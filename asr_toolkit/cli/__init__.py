@@ -75,7 +75,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     def leave() -> None:
         with suppress(OSError):  # in which case Python reports the lost output
             if status is not None:
-                sys.stdout.flush()
+                for stream in filter(None, (sys.stdout, sys.stderr)):
+                    stream.flush()
                 os._exit(status)
 
     status = _status(sys.argv[1:])

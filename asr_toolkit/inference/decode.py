@@ -11,16 +11,15 @@ import numpy as np
 from asr_toolkit.batching.loader import Loader
 from asr_toolkit.batching.manifest import Entry, read_entries, read_header
 from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.inference.batches import batch_slices
 from asr_toolkit.inference.searcher import Searcher
-from asr_toolkit.inference.settings import BATCH_SIZE, DecodingSetup
+from asr_toolkit.inference.settings import DecodingSetup
 from asr_toolkit.search.beam import Hypothesis
 from asr_toolkit.text.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
 MAX_FRAMES = 30_000  # five minutes: the search's time is quadratic in an utterance's length
-# These bound a batch's memory. They grow with a --batchsize above the default, as for a GPU.
-_BATCH_FRAMES, _BATCH_HYPOTHESES = 12_000, 640
 
 
 def decode_manifest(searcher: Searcher, path: Path, part: tuple[int, int]) -> dict[str, Any]:
@@ -78,19 +77,10 @@ def feature_batches(
                 raise UserError(f"utterance {entry.id}: {entry.location} holds NaN or infinity.")
         return features
 
-    groups = list(_groups(longest_first, setup.run.batchsize, setup.search.beam_size))
+    frames = [entry.frames for entry in longest_first]
+    parts = batch_slices(frames, setup.run.batchsize, setup.search.beam_size)
+    groups = [longest_first[part] for part in parts]
     return zip(groups, loader.prefetch(load, groups), strict=True)
-
-
-def _groups(longest_first: Sequence[Entry], most: int, beam: int) -> Iterator[Sequence[Entry]]:
-    start, room = 0, max(1, most / BATCH_SIZE)
-    most = min(most, int(room * _BATCH_HYPOTHESES / beam))
-    while start < len(longest_first):
-        size = max(1, min(most, int(room * _BATCH_FRAMES / max(1, longest_first[start].frames))))
-        if size < (left := len(longest_first) - start) < 2 * size:
-            size = (left + 1) // 2  # a small last batch would be slow for its size
-        yield longest_first[start : start + size]
-        start += size
 
 
 def _result(entry: Entry, found: Sequence[Hypothesis], tokenizer: Tokenizer) -> dict[str, Any]:

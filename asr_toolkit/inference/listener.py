@@ -12,6 +12,7 @@ from torch import Tensor
 from asr_toolkit.corpus.streams import stream_array, stream_file
 from asr_toolkit.errors import UserError
 from asr_toolkit.features.fbank import stream_fbank
+from asr_toolkit.inference.batches import batch_slices
 from asr_toolkit.inference.cut_settings import CutSettings
 from asr_toolkit.inference.pieces import Cutter, Piece
 from asr_toolkit.inference.results import Word
@@ -41,7 +42,6 @@ class Listener:
         self.cutter = Cutter(
             searcher.model_file.features, settings, searcher.model_file.usual_frames
         )
-        self.batch_size = max(1, searcher.setup.run.batchsize)
 
     def pieces(self, audio: Audio, rate: float | None, warn: bool = True) -> Iterator[Piece]:
         """`rate` is an array's. A file has its own."""
@@ -75,9 +75,11 @@ class Listener:
         """Pieces of like length, each with its place; their encoder output, and its lengths."""
         waiting = [(place, piece) for place, piece in enumerate(pieces) if piece]
         waiting.sort(key=lambda placed: -len(placed[1].features))
-        while waiting:
-            size = max(1, min(self.batch_size, _BATCH_FRAMES // len(waiting[0][1].features)))
-            batch, waiting = waiting[:size], waiting[size:]
+        frames, setup = [len(piece.features) for _, piece in waiting], self.searcher.setup
+        for part in batch_slices(
+            frames, setup.run.batchsize, setup.search.beam_size, _BATCH_FRAMES
+        ):
+            batch = waiting[part]
             _release_free_memory()
             yield batch, *self.searcher.encode([piece.features for _, piece in batch])
 

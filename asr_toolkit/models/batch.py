@@ -59,3 +59,10 @@ def strided_lengths(lengths: Tensor, stride: int) -> Tensor:
 def log_softmax(logits: Tensor) -> Tensor:
     """Log probabilities in at least float32, also under mixed precision."""
     return logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
+
+
+def tanh_(values: Tensor) -> Tensor:
+    """In place. A CPU's sigmoid is several times faster, but in 16 bits too coarse for this."""
+    if values.is_cpu and values.element_size() > 2:
+        return values.mul_(2).sigmoid_().mul_(2).sub_(1)
+    return values.tanh_()

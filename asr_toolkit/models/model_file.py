@@ -59,10 +59,10 @@ class ModelFile:
         build = partial(HybridModel, content["bins"], len(tokenizer.tokens), settings)
         model = storage.network_with(content["weights"], build)
         features = FeatureSettings(**content["features"]) if content["features"] else None
-        lm = LmFile.from_content(content["lm"]) if content.get("lm") else None
-        ngram = Ngram.from_content(content["ngram"]) if content.get("ngram") else None
-        hotwords = tuple(content.get("hotwords", "").splitlines())
-        search, usual = content["search"], content.get("usual_frames", 0)
+        lm = LmFile.from_content(content["lm"]) if content["lm"] else None
+        ngram = Ngram.from_content(content["ngram"]) if content["ngram"] else None
+        hotwords = tuple(content["hotwords"].splitlines())
+        search, usual = content["search"], content["usual_frames"]
         return cls(model, tokenizer, features, search, lm, ngram, hotwords, usual)
 
 

@@ -10,6 +10,13 @@ import torch
 from torch import Tensor
 
 
+def take_saved(ctx: Any) -> Any:
+    """`ctx.saved`, for a backward pass that overwrites or adds up, and so can't be repeated."""
+    if not hasattr(ctx, "saved"):
+        raise RuntimeError("on a CPU, a model's output can be backpropagated only once")
+    return vars(ctx).pop("saved")
+
+
 class _Pool(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, matrix: Tensor) -> Tensor:
@@ -32,12 +39,12 @@ class _Pool(torch.autograd.Function):
 class _Use(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, result: Tensor, inputs: Tensor, matrix: Any) -> Tensor:
-        ctx.inputs, ctx.uses, ctx.axes = inputs, matrix.grad_fn.uses, matrix.dim()
+        ctx.saved, ctx.uses, ctx.axes = inputs, matrix.grad_fn.uses, matrix.dim()
         return result.view_as(result)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        ctx.uses.append([part.flatten(0, -ctx.axes) for part in (ctx.inputs, gradient)])
+        ctx.uses.append([part.flatten(0, -ctx.axes) for part in (take_saved(ctx), gradient)])
         return gradient, None, None
 
 

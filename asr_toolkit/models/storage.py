@@ -25,6 +25,8 @@ def save(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> Non
     except (OSError, RuntimeError) as error:
         # After a failed write, torch raises an obscure error of its own as it closes the archive.
         cause = error if isinstance(error, OSError) else error.__context__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
         if not isinstance(cause, OSError):
             raise
         raise UserError(

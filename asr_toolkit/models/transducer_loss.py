@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from asr_toolkit.errors import UserError
-from asr_toolkit.models.batch import BLANK, log_softmax, padding_mask
+from asr_toolkit.models.batch import BLANK, log_softmax, padding_mask, tanh_
 
 # Values in a chunk's widest tensor. A CPU wants it in its cache, and a GPU wants few launches.
 CPU_CHUNK, GPU_CHUNK = 2**20, 2**25
@@ -123,15 +123,8 @@ def _chunks(
         frame = cells // width
         history = frame // length * width + cells % width
         hidden = frames.index_select(0, frame).add_(histories.index_select(0, history))
-        _tanh_(hidden)
+        tanh_(hidden)
         yield cells, frame, history, hidden, F.linear(hidden, weight, bias)
-
-
-def _tanh_(values: Tensor) -> Tensor:
-    """In place. A CPU's sigmoid is several times faster, but in 16 bits too coarse for this."""
-    if values.is_cpu and values.dtype == _exact_type(values):
-        return values.mul_(2).sigmoid_().mul_(2).sub_(1)
-    return values.tanh_()
 
 
 def transducer_losses(

@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from asr_toolkit.models.batch import tanh_
+
 Weights = Sequence[Tensor]  # a layer's, in torch's order: for input and state, then their biases
 Layers = tuple[Tensor, ...]  # each (hypotheses, parts, units): the output, and an LSTM's cell
 
@@ -61,19 +63,14 @@ def step_layers(
 def _lstm(from_input: Tensor, from_state: Tensor, cell: Tensor) -> Tensor:
     gates = from_input.add_(from_state)
     admit, forget, new, show = gates.unflatten(1, (4, -1)).unbind(1)
-    new = _tanh(new)
+    new = tanh_(new.clone())
     gates.sigmoid_()
     cell = cell.mul_(forget).addcmul_(admit, new)
-    return torch.stack([_tanh(cell).mul_(show), cell], dim=1)
+    return torch.stack([tanh_(cell.clone()).mul_(show), cell], dim=1)
 
 
 def _gru(from_input: Tensor, from_state: Tensor, output: Tensor) -> Tensor:
     split = 2 * output.size(1)
     reset, update = (from_input[:, :split] + from_state[:, :split]).sigmoid_().chunk(2, dim=1)
-    new = _tanh(from_input[:, split:].addcmul(reset, from_state[:, split:]))
+    new = tanh_(from_input[:, split:].addcmul(reset, from_state[:, split:]))
     return new.lerp_(output, update)[:, None]
-
-
-def _tanh(values: Tensor) -> Tensor:
-    """Through the sigmoid, which is several times faster on a CPU."""
-    return (2 * values).sigmoid_().mul_(2).sub_(1)

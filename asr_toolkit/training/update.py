@@ -5,6 +5,7 @@ one all-reduce then adds the gradients. No worker talks to another during its ba
 one that has nothing to run, or runs out of memory and starts again, can't put the rest out of step.
 """
 
+import gc
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -143,6 +144,7 @@ class Updater:
                 if not is_out_of_memory(error):
                     raise
             # Outside the handler, whose traceback keeps the failed attempt's tensors alive.
+            gc.collect()  # an error from another thread is part of a cycle
             torch.cuda.empty_cache()
             largest = max(map(len, pieces))
             if largest == 1:

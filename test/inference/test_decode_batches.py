@@ -1,8 +1,6 @@
-from types import SimpleNamespace
-
 import pytest
 
-from asr_toolkit.inference.decode import _groups
+from asr_toolkit.inference.batches import batch_slices
 
 
 @pytest.mark.parametrize(
@@ -19,7 +17,7 @@ from asr_toolkit.inference.decode import _groups
     ],
 )
 def test_a_batch_is_bounded_in_frames_and_hypotheses(frames, count, batchsize, beam, sizes):
-    entries = [SimpleNamespace(id=number, frames=frames) for number in range(count)]
-    groups = list(_groups(entries, batchsize, beam))
+    entries = list(range(count))
+    groups = [entries[part] for part in batch_slices([frames] * count, batchsize, beam)]
     assert list(map(len, groups)) == sizes
     assert [entry for group in groups for entry in group] == entries

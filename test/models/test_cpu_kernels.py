@@ -9,11 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import threadpoolctl
 import torch
 from tiny_models import batch_of, random_examples, tiny_model
 
 from asr_toolkit.models.attention.additive import Additive
 from asr_toolkit.models.batch import padding_mask
+from asr_toolkit.models.cpu.threads import one_blas_thread
 from asr_toolkit.models.encoders.recurrent import RecurrentLayer
 from asr_toolkit.models.encoders.vgg import Vgg
 from asr_toolkit.models.initialization import initialize
@@ -149,6 +151,45 @@ def test_a_value_that_is_not_finite_spoils_its_own_utterance_alone(value, frame)
     model, batch = tiny_model(**WIDE).float(), batch_of(random_examples((18, 2), (21, 3)))
     batch.features[0, frame, 1] = value
     assert model(batch).per_utterance.isfinite().tolist() == [False, True]
+
+
+@pytest.mark.parametrize("first", ["decoder.embedding", "encoder.layers.1", "encoder.vgg"])
+def test_a_second_backward_pass_is_refused(first):
+    model = tiny_model(**WIDE).float()
+    loss = model(batch_of(random_examples((18, 2)))).per_utterance.sum()
+    torch.autograd.grad(loss, model.get_submodule(first).parameters(), retain_graph=True)
+    with pytest.raises(RuntimeError, match="only once"):
+        loss.backward()
+
+
+def test_callers_that_overlap_give_numpy_its_threads_back():
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        before = threadpoolctl.threadpool_info()
+        with one_blas_thread:
+            inside = threadpoolctl.threadpool_info()
+            with one_blas_thread:
+                pass
+            assert threadpoolctl.threadpool_info() == inside
+        assert threadpoolctl.threadpool_info() == before
+
+
+def test_a_thread_that_outlives_the_main_one_with_no_room_for_the_cache(tmp_path):
+    program = """
+import resource, threading, torch
+from asr_toolkit.models.cpu.lstm import lstm
+def serve():
+    threading.main_thread().join()
+    directions = [torch.nn.LSTM(3, 16), torch.nn.LSTM(3, 16)]
+    print(*lstm(torch.ones(5, 1, 3), torch.tensor([5]), directions).shape)
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+torch.set_num_threads(2)
+threading.Thread(target=serve).start()
+"""
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-B", "-c", program], env=env, capture_output=True, text=True
+    )
+    assert done.stdout == "5 1 32\n", done.stderr
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from asr_toolkit.models.cpu.lstm_kernels import GROUP, PANEL, run, run_back
 from asr_toolkit.models.cpu.threads import map_on_cores
+from asr_toolkit.models.pooled import take_saved
 
 _HEADINGS = (1, -1)
 
@@ -71,13 +72,12 @@ class _Lstm(torch.autograd.Function):
         cells, outputs = inputs.new_empty(shape).index_fill_(2, rows.spacers, 0)
         rows.loop(run, [_panels(weight.t()) for weight in weights[1::4]], gates, cells, outputs)
         ctx.save_for_backward(*weights)
-        ctx.kept = rows, inputs, gates, cells, outputs
+        ctx.saved = rows, inputs, gates, cells, outputs
         return torch.cat([rows.unpack(one) for one in outputs], dim=2)
 
     @staticmethod
     def backward(ctx: Any, of_padded: Tensor) -> tuple[Tensor | None, ...]:
-        weights, (rows, inputs, gates, cells, outputs) = ctx.saved_tensors, ctx.kept
-        del ctx.kept  # the gates are about to be overwritten
+        weights, (rows, inputs, gates, cells, outputs) = ctx.saved_tensors, take_saved(ctx)
         of_outputs = [rows.pack(part) for part in of_padded.chunk(len(gates), dim=2)]
         rows.loop(run_back, list(map(_panels, weights[1::4])), gates, cells, of_outputs)
         of_inputs = torch.zeros_like(inputs) if ctx.needs_input_grad[0] else None

@@ -3,6 +3,7 @@
 import operator
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ import torch
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
@@ -24,8 +26,8 @@ Four = tuple[Vector, Vector, Vector, Vector]
 _compile: Callable[..., Any] = numba.njit
 _intrinsic: Callable[[Any], Callable[..., Any]] = intrinsic
 
-# From the very features that the cache is keyed by.
-LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+_PROCESSOR = cpu_target.target_context.codegen().magic_tuple()  # system, name and features
+LANES = 16 if "+avx512f" in _PROCESSOR[2] else 8
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
@@ -35,14 +37,22 @@ _ROUNDER = 1.5 * 2**23  # added to a float32, it leaves no digits for a fraction
 _POWER_SERIES = tuple(Chebyshev.interpolate(np.exp2, 5, (-0.5, 0.5)).convert(kind=Polynomial).coef)
 
 
+class _Cache(FunctionCache):
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a full disk only means compiling again next time
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Function) -> Function:
     """Compiled at the first call, and kept on disk if any of numba's folders can be written."""
-    # The cache watches the kernel's own file alone. By the name, it sees a change to this one too.
-    function.__qualname__ += f"_{zlib.crc32(Path(__file__).read_bytes())}"
-    try:
-        return _compile(function, nogil=True, cache=True, error_model="numpy")
-    except RuntimeError:
-        return _compile(function, nogil=True, error_model="numpy")
+    # In the cache's file names: it wouldn't see a change to this file, and unlike machines that
+    # compile at the same time could swap their code.
+    version = zlib.crc32(Path(__file__).read_bytes() + repr(_PROCESSOR).encode())
+    function.__qualname__ += f"_{version}"
+    compiled = _compile(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):
+        compiled._cache = _Cache(function)
+    return compiled
 
 
 def inlined(function: Function) -> Function:

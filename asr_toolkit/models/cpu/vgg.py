@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asr_toolkit.models.cpu.threads import map_on_cores, numpy_blas
+from asr_toolkit.models.cpu.threads import map_on_cores, one_blas_thread
 from asr_toolkit.models.cpu.vgg_kernels import first_layer, first_layer_gradients, pool, unpool
 from asr_toolkit.models.cpu.winograd import convolve, filter_components, gradients, turned
 from asr_toolkit.models.encoders import VGG_STRIDE
+from asr_toolkit.models.pooled import take_saved
 
 Arrays = list[np.ndarray]
 
@@ -77,7 +78,7 @@ class _Vgg(torch.autograd.Function):
         result = features.new_zeros(frames, len(features), len(weights[-1]), bins)
         most = _STRIP_IN_TRAINING if learns else _STRIP
         ctx.strips = list(_strips(features.numpy(), lengths, most))
-        with numpy_blas().limit(limits=1):
+        with one_blas_thread:
             filters = [filter_components(weight) for weight in weights[2::2]]
             task = partial(_forward, weights, filters, learns, result.numpy())
             ctx.saved = map_on_cores(task, ctx.strips)
@@ -85,11 +86,10 @@ class _Vgg(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, of_result: Tensor) -> tuple[Tensor | None, ...]:
-        with numpy_blas().limit(limits=1):
+        with one_blas_thread:
             filters = [filter_components(turned(weight)) for weight in ctx.weights[2::2]]
             task = partial(_backward, ctx.weights, filters, of_result.numpy())
-            each = map_on_cores(task, ctx.strips, ctx.saved)
-        del ctx.saved
+            each = map_on_cores(task, ctx.strips, take_saved(ctx))
         sums = (torch.from_numpy(np.add.reduce(parts)) for parts in zip(*each, strict=True))
         return None, None, None, *sums
 
