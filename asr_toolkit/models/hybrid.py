@@ -1,11 +1,12 @@
 """The hybrid model: one encoder under a CTC head, an attention decoder or transducer, or both."""
 
+import math
 from importlib import import_module
 
 import torch
 from torch import Tensor, nn
 
-from asr_toolkit.models.batch import Batch, Losses, log_softmax, with_ends
+from asr_toolkit.models.batch import BLANK, Batch, Losses, log_softmax, with_ends
 from asr_toolkit.models.ctc import CtcHead, best_frames, ctc_losses
 from asr_toolkit.models.decoder import Decoder
 from asr_toolkit.models.encoders import ENCODERS
@@ -32,6 +33,9 @@ class HybridModel(nn.Module):
         self.transducer = Transducer(outputs, settings) if settings.has_transducer else None
         self.register_buffer("smoothing_target", torch.full((outputs,), 1 / outputs))
         initialize(self, settings.initializer)
+        if self.ctc is not None and (blank := settings.initial_blank):
+            # Or else the first updates are spent on learning to say blank everywhere.
+            self.ctc.output.bias.detach()[BLANK] = math.log((outputs - 1) * blank / (1 - blank))
 
     @property
     def device(self) -> torch.device:

@@ -70,6 +70,9 @@ class ModelSettings:
     )
     lsm_weight: float = setting(0.0, "weight of label smoothing", minimum=0, maximum=1)
     initializer: str = setting("kaiming", "how weights start", choices=("kaiming", "espnet"))
+    initial_blank: float = setting(
+        0.0, "CTC's probability of blank at the start; 0 is like any token", minimum=0, maximum=0.99
+    )
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[1-9]\d*(_[1-9]\d*)*", self.subsample):

@@ -9,12 +9,14 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from tiny_models import BINS, OUTPUTS, batch_of, random_examples, tiny_model
+from tiny_models import BINS, OUTPUTS, SIZES, batch_of, random_examples, tiny_model
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from asr_toolkit.batching.examples import Example
 from asr_toolkit.models.encoders import ENCODERS, RECURRENT_ENCODERS, EncoderKind
 from asr_toolkit.models.encoders.conformer import Layout, Stretch
+from asr_toolkit.models.hybrid import HybridModel
+from asr_toolkit.models.settings import ModelSettings
 from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.settings import SearchSettings
 
@@ -244,3 +246,14 @@ def test_the_settings_know_the_encoders_length(etype, stride):
     assert model.settings.stride == stride
     assert lengths.tolist() == [-(-frames // stride) for frames in range(1, 30)]
     assert encoded.size(1) == lengths[-1]
+
+
+def test_ctc_starts_with_the_blank_probability_asked_for():
+    def blank(**settings):
+        torch.manual_seed(0)
+        model = HybridModel(BINS, OUTPUTS, ModelSettings(**SIZES | settings))
+        return model.ctc(torch.zeros(1, 1, SIZES["eprojs"])).exp()[0, 0, 0].item()
+
+    assert blank() == pytest.approx(1 / OUTPUTS, abs=0.06)
+    assert blank(initial_blank=0.9) == pytest.approx(0.9, abs=0.02)
+    assert blank(initial_blank=0.5) == pytest.approx(0.5, abs=0.05)
