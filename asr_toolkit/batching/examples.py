@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from asr_toolkit.batching.augment import spec_augment
+from asr_toolkit.batching.augment import spec_augment, vary_voice
 from asr_toolkit.batching.index import Index
 from asr_toolkit.batching.loader import Loader
 from asr_toolkit.batching.settings import AugmentSettings
@@ -27,6 +27,7 @@ class Augmentation:
     corpus_mean: np.ndarray
     seed: int
     epoch: int
+    ctc_stride: int = 0  # feature frames to one of CTC's; 0 without CTC
 
 
 def load_example(
@@ -40,6 +41,9 @@ def load_example(
     # Seeded by the utterance, so that its draws are the same on any worker and in any batch.
     rng = np.random.default_rng([augmentation.seed, augmentation.epoch, number, 1])
     settings = augmentation.settings
+    # CTC needs a frame for each token, and one more for the blank between equal neighbours.
+    needed = len(labels) + int(index.repeats[number])
+    features = vary_voice(features, (needed - 1) * augmentation.ctc_stride + 1, settings, rng)
     features = spec_augment(features, augmentation.corpus_mean, settings, rng)
     chance = settings.sampling_probability
     return Example(name, features, labels, rng.random(len(labels)) < chance if chance else None)

@@ -66,6 +66,16 @@ class AugmentSettings:
         1.0, "largest share of an utterance that one mask hides", minimum=0, maximum=1
     )
     mask_with_zero: bool = setting(False, "masks hold the corpus's mean, not the utterance's")
+    tempo_change: float = setting(
+        0.0, "speech gets faster or slower, by a factor of up to e to this", minimum=0, maximum=1
+    )
+    freq_warp: float = setting(0.0, "most bins that parts of the spectrum move by", minimum=0)
+    contrast_change: float = setting(
+        0.0, "distances from the mean grow or shrink, by up to e to this", minimum=0, maximum=1
+    )
+    gain_drift: float = setting(
+        0.0, "most that the level and the tilt wander, in the features' units", minimum=0
+    )
     sampling_probability: float = setting(
         0.0, "scheduled sampling: how often the decoder gets its own guess", minimum=0, maximum=1
     )

@@ -27,6 +27,7 @@ class DataSet:
     index: Index
     batches: list[np.ndarray]  # of utterance numbers
     left_out: np.ndarray  # utterances that the model can't align
+    ctc_stride: int = 0  # so that augmentation can keep the others long enough
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,8 @@ def _open_set(path: Path, dictionary: Path, tokenizer: Tokenizer, setup: Trainin
         )
     frames, tokens = index.frames[usable], index.label_counts[usable]
     batches = make_batches(frames, tokens, index.bins, outputs, setup.batch)
-    return DataSet(index, [usable[batch] for batch in batches], np.flatnonzero(~fits))
+    stride = setup.model.stride if setup.model.has_ctc else 0
+    return DataSet(index, [usable[batch] for batch in batches], np.flatnonzero(~fits), stride)
 
 
 def _can_align(index: Index, model: ModelSettings) -> np.ndarray:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from asr_toolkit.batching.augment import spec_augment
+from asr_toolkit.batching.augment import spec_augment, vary_voice
 from asr_toolkit.batching.settings import AugmentSettings
 from asr_toolkit.errors import UserError
 from asr_toolkit.training.settings import parse_training
@@ -63,3 +63,59 @@ def test_espnets_preprocess_file_is_read(tmp_path):
         path.write_text(text)
         with pytest.raises(UserError, match=message):
             parse_training([f"--preprocess-conf={path}"])
+
+
+def voices(features=FEATURES, fewest_frames=1, **options):
+    settings, rng = AugmentSettings(**options), np.random.default_rng(0)
+    return [vary_voice(features.copy(), fewest_frames, settings, rng) for _ in range(200)]
+
+
+def test_the_voice_stays_unless_asked():
+    assert (np.stack(voices()) == FEATURES).all()
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (2, 1), (90, 5)])
+def test_any_shape_can_be_varied(shape):
+    options = {"tempo_change": 1, "freq_warp": 3, "contrast_change": 1, "gain_drift": 1}
+    for one in voices(np.ones(shape, np.float32), **options):
+        assert one.dtype == np.float32
+        assert len(one) >= 1
+        assert one.shape[1] == shape[1]
+        assert np.isfinite(one).all()
+
+
+def test_tempo_changes_between_utterances_and_within_them():
+    ramp = np.arange(200, dtype=np.float32)[:, None]
+    changed = [one[:, 0] for one in voices(ramp, tempo_change=0.4)]
+    assert all((one[0], one[-1]) == (0, 199) for one in changed)
+    tempos = [np.log(np.diff(one)) for one in changed]
+    assert 0.3 < max(np.abs(tempo).max() for tempo in tempos) < 0.41
+    assert np.median([np.ptp(tempo) for tempo in tempos]) > 0.2
+    assert min(map(len, changed)) < 170
+    assert max(map(len, changed)) > 235
+    assert min(map(len, voices(ramp, fewest_frames=190, tempo_change=0.4))) == 190
+
+
+def test_frequencies_move_alike_in_every_frame():
+    ramp = np.tile(np.arange(12, dtype=np.float32), (3, 1))
+    moves = np.stack(voices(ramp, freq_warp=1.5)) - ramp
+    assert (moves == moves[:, :1]).all()
+    assert 1.4 < np.abs(moves).max() <= 1.5
+
+
+def test_contrast_scales_the_distances_from_the_mean():
+    mean = FEATURES.mean(0)
+    changed = voices(contrast_change=0.2)
+    factors = [(one - mean).std() / (FEATURES - mean).std() for one in changed]
+    for one, factor in zip(changed, factors, strict=True):
+        np.testing.assert_allclose(one - mean, factor * (FEATURES - mean), atol=1e-5)
+    assert np.log([min(factors), max(factors)]) == pytest.approx([-0.2, 0.2], abs=0.01)
+
+
+def test_level_and_tilt_drift_slowly():
+    drift = np.stack(voices(np.zeros((90, 3), np.float32), gain_drift=0.5))
+    level, tilt = drift[:, :, 1], drift[:, :, 2] - drift[:, :, 1]
+    np.testing.assert_allclose(drift[:, :, 0], level - tilt, atol=1e-6)
+    for part in (level, tilt):
+        assert 0.45 < np.abs(part).max() <= 0.5
+        assert 0.01 < np.abs(np.diff(part)).max() < 0.05
