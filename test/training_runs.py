@@ -25,6 +25,7 @@ TOKENS = ["<unk>", "<space>", "a", "b", "c"]
 MODEL = [f"--{name}={value}" for name, value in SIZES.items()]
 EXACT = ["--train-dtype=float64"]
 AUGMENT = [
+    *("--tempo-change=0.3", "--freq-warp=1", "--contrast-change=0.2", "--gain-drift=0.5"),
     "--time-warp=3",
     "--freq-masks=1",
     "--freq-mask-width=3",

@@ -10,6 +10,8 @@ from torch import Tensor
 
 BLANK = 0
 
+Encoded = tuple[Tensor, Tensor]  # (batch, encoder frames, eprojs), and its lengths
+
 
 @dataclass(frozen=True)
 class Batch:

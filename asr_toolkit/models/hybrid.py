@@ -6,7 +6,7 @@ from importlib import import_module
 import torch
 from torch import Tensor, nn
 
-from asr_toolkit.models.batch import BLANK, Batch, Losses, log_softmax, with_ends
+from asr_toolkit.models.batch import BLANK, Batch, Encoded, Losses, log_softmax, with_ends
 from asr_toolkit.models.ctc import CtcHead, best_frames, ctc_losses
 from asr_toolkit.models.decoder import Decoder
 from asr_toolkit.models.encoders import ENCODERS
@@ -48,12 +48,15 @@ class HybridModel(nn.Module):
         heads_and_figures = {**heads, "loss_att": self.decoder, "acc": self.decoder}
         return ["loss", *(name for name, head in heads_and_figures.items() if head)]
 
-    def encode(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    def encode(self, features: Tensor, lengths: Tensor, *early: list[Encoded]) -> Encoded:
         """From features as stored to (batch, encoder frames, eprojs), and the new lengths."""
-        return self.encoder(self.normalizer(features, lengths), lengths)
+        return self.encoder(self.normalizer(features, lengths), lengths, *early)
 
     def forward(self, batch: Batch) -> Losses:
-        encoded, lengths = self.encode(batch.features, batch.feature_lengths)
+        early_share = self.settings.interctc_weight if self.training and self.ctc else 0
+        early: list[Encoded] = []
+        asked = [early] if early_share else []  # so that a simple encoder needn't know of it
+        encoded, lengths = self.encode(batch.features, batch.feature_lengths, *asked)
         count, ctc_share = len(lengths), self.settings.mtlalpha
         parts, figures, ctc_frames = [], {}, None
         if self.decoder is not None:
@@ -69,7 +72,10 @@ class HybridModel(nn.Module):
         if self.ctc is not None:
             log_probs = self.ctc(encoded)
             losses = ctc_losses(log_probs, lengths, batch.labels, batch.label_lengths)
-            parts.append(ctc_share * losses)
+            parts.append(ctc_share * (1 - early_share) * losses)
+            for frames, counts in early:
+                more = ctc_losses(self.ctc(frames), counts, batch.labels, batch.label_lengths)
+                parts.append(ctc_share * early_share * more)
             figures["loss_ctc"] = (losses.detach().sum(), count)
             ctc_frames = (best_frames(log_probs)[1], lengths)
         total = torch.stack(parts).sum(0)

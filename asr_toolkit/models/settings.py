@@ -73,6 +73,9 @@ class ModelSettings:
     initial_blank: float = setting(
         0.0, "CTC's probability of blank at the start; 0 is like any token", minimum=0, maximum=0.99
     )
+    interctc_weight: float = setting(
+        0.0, "share of CTC's loss taken after the encoder's first layer", minimum=0, maximum=1
+    )
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[1-9]\d*(_[1-9]\d*)*", self.subsample):

@@ -90,7 +90,9 @@ class Trainer:
         seed, run = setup.optimizer.seed, setup.run
         updates = epoch_updates(train.batches, setup.batch, seed, progress.epoch)
         remaining = updates[progress.iteration - progress.epoch * len(updates) :]
-        augmentation = Augmentation(setup.augment, self.data.mean, seed, progress.epoch)
+        augmentation = Augmentation(
+            setup.augment, self.data.mean, seed, progress.epoch, train.ctc_stride
+        )
         loaded = self.loader.prefetch(lambda u: self._load_shard(train, u, augmentation), remaining)
         self.model.train()
         for update, pieces in zip(remaining, loaded, strict=True):

@@ -13,7 +13,10 @@ logger = logging.getLogger(__name__)
 
 PARTS = ("enc", "dec", "att", "ctc")
 # These shape no weight, so fine-tuning may change them.
-_NOT_INHERITED = ("dropout_rate", "dropout_rate_decoder", "lsm_type", "lsm_weight", "initializer")
+_NOT_INHERITED = (
+    *("dropout_rate", "dropout_rate_decoder", "lsm_type", "lsm_weight", "initializer"),
+    *("initial_blank", "interctc_weight"),
+)
 
 
 def parts_of(option: str, text: str) -> list[str]:

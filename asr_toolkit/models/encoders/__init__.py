@@ -1,7 +1,8 @@
 """Encoders: from padded features to padded, usually shorter, sequences. No torch in this file.
 
 An encoder is a module made from `(bins, settings)`. It maps (batch, frames, bins), zero past each
-length, and those lengths to (batch, encoder frames, eprojs) and the new lengths.
+length, and those lengths to (batch, encoder frames, eprojs) and the new lengths. Given a list as
+well, it adds its first layer's output to it in the same form, for `--interctc-weight`.
 """
 
 from typing import NamedTuple

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from asr_toolkit.models.batch import padding_mask
+from asr_toolkit.models.batch import Encoded, padding_mask
 from asr_toolkit.models.encoders.strided import StridedConvolutions
 from asr_toolkit.models.encoders.vgg import Vgg
 from asr_toolkit.models.settings import ModelSettings
@@ -144,7 +144,9 @@ class Conformer(nn.Module):
         self.dropout = nn.Dropout(settings.dropout_rate)
         self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.elayers))
 
-    def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, features: Tensor, lengths: Tensor, early: list[Encoded] | None = None
+    ) -> Encoded:
         frames, lengths = self.front(features, lengths)
         frames = self.dropout(self.projection(frames))
         padding = padding_mask(lengths, frames.size(1), frames.device)
@@ -156,4 +158,6 @@ class Conformer(nn.Module):
         layout = Layout(padding, _stretches(padding, self.window), angles.cos(), angles.sin())
         for block in self.blocks:
             frames = block(frames, layout)
+            if early is not None and block is self.blocks[0]:
+                early.append((frames, lengths))
         return frames, lengths

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from torch import Tensor, nn
 
+from asr_toolkit.models.batch import Encoded
 from asr_toolkit.models.encoders.recurrent import RecurrentEncoder
 from asr_toolkit.models.encoders.strided import StridedConvolutions
 from asr_toolkit.models.settings import ModelSettings
@@ -21,5 +22,7 @@ class DeepSpeech2(nn.Module):
         stack = replace(settings, etype="blstm", layer_norm=True)
         self.stack = RecurrentEncoder(self.front.output_size, stack)
 
-    def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        return self.stack(*self.front(features, lengths))
+    def forward(
+        self, features: Tensor, lengths: Tensor, early: list[Encoded] | None = None
+    ) -> Encoded:
+        return self.stack(*self.front(features, lengths), early)

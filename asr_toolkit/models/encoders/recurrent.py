@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from asr_toolkit.models import cpu
-from asr_toolkit.models.batch import strided_lengths
+from asr_toolkit.models.batch import Encoded, strided_lengths
 from asr_toolkit.models.encoders.vgg import Vgg
 from asr_toolkit.models.settings import ModelSettings
 
@@ -71,7 +71,9 @@ class RecurrentEncoder(nn.Module):
         if not settings.projects_each_layer:
             self.projection = nn.Sequential(nn.Linear(width, settings.eprojs), nn.Tanh())
 
-    def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, features: Tensor, lengths: Tensor, early: list[Encoded] | None = None
+    ) -> Encoded:
         """From (batch, frames, bins) to (batch, encoder frames, eprojs), and the new lengths."""
         if self.vgg is not None:
             features, lengths = self.vgg(features, lengths)
@@ -84,4 +86,9 @@ class RecurrentEncoder(nn.Module):
             if self.settings.residual and output.size(2) == sequences.size(2):
                 output = output + sequences[::stride]
             sequences, lengths = output, strided_lengths(lengths, stride)
+            if early is not None and layer is self.layers[0]:
+                early.append(self._projected(sequences, lengths))
+        return self._projected(sequences, lengths)
+
+    def _projected(self, sequences: Tensor, lengths: Tensor) -> Encoded:
         return self.projection(self.norm(sequences)).transpose(0, 1).contiguous(), lengths

@@ -1,2 +1,2 @@
 beam-size: 10
-ctc-weight: 0.5
+ctc-weight: 0.7

@@ -17,18 +17,24 @@ dropout-rate-decoder: 0.2
 
 mtlalpha: 0.5
 lsm-weight: 0.1
+interctc-weight: 0.3
+initial-blank: 0.9
 
+tempo-change: 0.4
+freq-warp: 1
+contrast-change: 0.2
+gain-drift: 0.5
 freq-masks: 2
 freq-mask-width: 7
-time-masks: 2
-time-mask-width: 20
+time-masks: 3
+time-mask-width: 15
 time-mask-ratio: 0.1
 
 batch-size: 8
 opt: adamw
 lr: 0.002
-weight-decay: 0.05
+weight-decay: 0.1
 schedule: cosine
-warmup-steps: 600
-epochs: 24
+warmup-steps: 300
+epochs: 32
 n-average: 5
