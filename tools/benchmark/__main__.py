@@ -18,7 +18,9 @@ def main() -> None:
     parser = argparse.ArgumentParser("benchmark", description=__doc__)
     parser.add_argument("only", nargs="*", help="only the rows whose title has all these words")
     parser.add_argument("--datadir", type=Path, help="holds an4/ and LibriSpeech/train-clean-5/")
-    parser.add_argument("--peer", type=Path, default=TOOLS / "peer", help="made if it isn't there")
+    parser.add_argument(
+        "--peer", type=Path, default=TOOLS / "benchmark-work/peer", help="made if it isn't there"
+    )
     parser.add_argument("--work", type=Path, default=TOOLS / "benchmark-work")
     parser.add_argument("--cores", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--ngpu", type=int, default=0, choices=(0, 1))
