@@ -9,8 +9,11 @@ from torch import nn
 from asr_toolkit.errors import UserError
 from asr_toolkit.training.fine_tuning import PREFIXES
 from asr_toolkit.training.settings import OptimizerSettings
+from asr_toolkit.training.whitening import WhitenedAdamW
 
-_DEFAULT_RATES = {"adamw": 1e-3, "adam": 1e-3, "adadelta": 1.0, "sgd": 1.0, "noam": 10.0}
+_DEFAULT_RATES = {"adadelta": 1.0, "sgd": 1.0, "noam": 10.0}
+_ADAM_RATE = 1e-3
+_ADAMS = {"adamw": torch.optim.AdamW, "whitened": WhitenedAdamW}
 _NOAM_WARMUP = 25000
 _MOST_WARMUP = 0.3  # of a cosine schedule, so that a short run still reaches the peak
 
@@ -36,14 +39,14 @@ def make_optimizer(
         return torch.optim.Adadelta(parameters, rho=0.95, eps=eps, weight_decay=decay)
     if settings.opt == "sgd":
         return torch.optim.SGD(parameters, weight_decay=decay)
-    kind = torch.optim.AdamW if settings.opt == "adamw" else torch.optim.Adam
+    kind = _ADAMS.get(settings.opt, torch.optim.Adam)
     betas = (0.9, 0.999) if settings.opt == "adam" else (0.9, 0.98)
     return kind(parameters, betas=betas, eps=eps, weight_decay=decay, fused=True)
 
 
 def learning_rate(settings: OptimizerSettings, width: int, step: int, total: int) -> float:
     """The rate for update `step`, counted from 1, of `total`."""
-    peak = _DEFAULT_RATES[settings.opt] if settings.lr is None else settings.lr
+    peak = _DEFAULT_RATES.get(settings.opt, _ADAM_RATE) if settings.lr is None else settings.lr
     if settings.opt == "noam":
         rise = step * (settings.warmup_steps or _NOAM_WARMUP) ** -1.5
         return peak * width**-0.5 * min(step**-0.5, rise)

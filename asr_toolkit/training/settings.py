@@ -27,7 +27,11 @@ MIN_EPS = 1e-30  # much less is zero in float32, and a weight with no gradient w
 class OptimizerSettings:
     """Optimisation."""
 
-    opt: str = setting("adamw", "optimizer", choices=("adamw", "adam", "adadelta", "sgd", "noam"))
+    opt: str = setting(
+        "adamw",
+        "optimizer; whitened is adamw on decorrelated gradients",
+        choices=("adamw", "whitened", "adam", "adadelta", "sgd", "noam"),
+    )
     lr: float | None = setting(
         None,
         "peak learning rate: 0.001 if not given, 1 for adadelta and sgd; for noam its factor, 10",

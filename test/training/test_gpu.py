@@ -34,6 +34,12 @@ def test_gpu_workers_equal_one_cpu_worker(dump, tmp_path, flags, launcher):
     assert distance(tmp_path / "cpu", tmp_path / "gpu") < 1e-9
 
 
+def test_whitening_on_a_gpu_equals_the_cpus(dump, tmp_path):
+    for ngpu in (0, 1):
+        dump.train(tmp_path / f"n{ngpu}", *FLAGS, "--opt=whitened", f"--ngpu={ngpu}")
+    assert distance(tmp_path / "n0", tmp_path / "n1") < 1e-9
+
+
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 def test_mixed_precision_stays_near_float32(dump, tmp_path, dtype):
     for name in ("float32", dtype):

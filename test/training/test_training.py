@@ -105,6 +105,7 @@ def test_the_wrong_dictionary_is_refused_before_training(dump, out, capsys, dict
     [
         ([], "--seed=2"),
         ([], "--opt=adam"),
+        ([], "--opt=whitened"),
         ([], "--opt=noam"),
         ([], "--lr=0.1"),
         ([], "--eps=0.1"),

@@ -106,6 +106,7 @@ def test_workers_and_accumulation_trade_freely(dump, tmp_path):
         ["--accum-grad=4"],  # six batches, so the last group is short
         ["--mtlalpha=1"],
         ["--mtlalpha=0"],
+        ["--opt=whitened"],
         ["--freeze-mods=enc."],
     ],
     ids=lambda flags: flags[0],
