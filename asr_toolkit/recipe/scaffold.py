@@ -100,6 +100,7 @@ def recipe_for_corpus(
         "fbank": sizing.feature_config(train),
         "units": sizing.unit_config(train),
         "train": sizing.training_config(train),
+        **sizing.search_configs(train),
         "text": asdict(text),
         "data": screening | splitting,
     }

@@ -1,15 +1,22 @@
 """Settings that suit a corpus's size, sample rate and script. A start for tuning, not its end."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 from asr_toolkit.corpus.summary import Summary
 from asr_toolkit.options import read_yaml
 from asr_toolkit.recipe.install import EGS
 
+_SMALL_HOURS = 10
 # Below so many hours, start from this recipe's model.
-_MODELS = ((3, "an4"), (50, "mini_librispeech"), (math.inf, "commonvoice"))
-_SUBWORDS = ((10, 0), (100, 500), (500, 2000), (math.inf, 5000))
+_MODELS = (
+    (3, "an4/asr1/conf/train.yaml"),
+    (_SMALL_HOURS, "mini_librispeech/asr1/conf/train.yaml"),
+    (50, "commonvoice/asr1/conf/train_small.yaml"),
+    (math.inf, "commonvoice/asr1/conf/train.yaml"),
+)
+_SUBWORDS = ((_SMALL_HOURS, 0), (100, 500), (500, 2000), (math.inf, 5000))
 _MOST_HOURS_TO_PERTURB = 100
 _SMALL_VOCABULARY, _USES_OF_A_WORD = 1000, 20
 _LEAST_UPDATES, _MOST_EPOCHS = 4000, 100
@@ -22,7 +29,7 @@ def is_worth_perturbing(train: Summary) -> bool:
 def feature_config(train: Summary) -> dict[str, Any]:
     """Most of the audio's own band, up to the 8 kHz that speech needs."""
     rate = min(next(iter(train.sample_rates)), 16000)
-    is_small = train.hours < _MODELS[0][0]
+    is_small = train.hours < _SMALL_HOURS
     config = {"sample-rate": rate, "n-mels": 40 if is_small or rate < 16000 else 80}
     return config | ({} if is_worth_perturbing(train) else {"compress": "true"})
 
@@ -41,10 +48,19 @@ def unit_config(train: Summary) -> dict[str, Any]:
 
 
 def training_config(train: Summary) -> dict[str, Any]:
-    recipe = next(name for hours, name in _MODELS if train.hours < hours)
-    config = read_yaml(EGS / recipe / "asr1/conf/train.yaml")
+    config = read_yaml(_model_config(train))
     utterances = train.utterances * (3 if is_worth_perturbing(train) else 1)
     updates = math.ceil(utterances / int(config["batch-size"]))  # an epoch
     epochs = max(int(config["epochs"]), min(_MOST_EPOCHS, math.ceil(_LEAST_UPDATES / updates)))
     warmup = min(int(config["warmup-steps"]), epochs * updates // 10)
     return config | {"epochs": epochs, "warmup-steps": warmup}
+
+
+def search_configs(train: Summary) -> dict[str, dict[str, Any]]:
+    """The search that goes with the model, and its language model if it has one."""
+    paths = (_model_config(train).with_name(f"{name}.yaml") for name in ("decode", "lm"))
+    return {path.stem: read_yaml(path) for path in paths if path.exists()}
+
+
+def _model_config(train: Summary) -> Path:
+    return EGS / next(name for hours, name in _MODELS if train.hours < hours)

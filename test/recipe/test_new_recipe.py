@@ -9,6 +9,7 @@ from asr_toolkit.cli import main
 from asr_toolkit.corpus.summary import Summary
 from asr_toolkit.options import read_yaml
 from asr_toolkit.recipe import sizing
+from asr_toolkit.recipe.install import EGS
 from asr_toolkit.recipe.scaffold import shipped_recipes
 
 LATIN, HANGUL = dict.fromkeys("abcdefgh", 1), dict.fromkeys(map(chr, range(0xAC00, 0xB000)), 1)
@@ -98,3 +99,16 @@ def test_features_and_model_suit_the_audio():
     config = sizing.training_config(tiny)
     assert config["warmup-steps"] < config["epochs"]  # so most of its few updates are at full rate
     assert [sizing.is_worth_perturbing(each) for each in (SPEECH, large)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("hours", "recipe", "others"),
+    [(0.7, "an4", ["decode"]), (5.3, "mini_librispeech", ["decode", "lm"])],
+)
+def test_a_small_corpus_gets_the_settings_that_were_tuned_at_its_size(hours, recipe, others):
+    train, conf = replace(SPEECH, utterances=1000, hours=hours), EGS / recipe / "asr1/conf"
+    assert sizing.feature_config(train)["n-mels"] == int(read_yaml(conf / "fbank.yaml")["n-mels"])
+    chosen = {name: str(value) for name, value in sizing.training_config(train).items()}
+    assert chosen == read_yaml(conf / "train.yaml")
+    expected = {name: read_yaml(conf / f"{name}.yaml") for name in others}
+    assert sizing.search_configs(train) == expected

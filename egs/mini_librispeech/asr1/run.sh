@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Mini LibriSpeech: 5 hours of read English, with subwords. See ./run.sh --help.
+# Mini LibriSpeech: 5 hours of read English, spelled in characters. See ./run.sh --help.
 # shellcheck disable=SC1091,SC2034
 . "$(dirname -- "$0")/path.sh" && . "$ASRTK_UTILS/stages.sh" || exit 1
 
-train_set=train_clean_5_perturb
+train_set=train_clean_5
 train_dev=dev_clean_2
 recog_set="dev_clean_2"
 watch=LibriSpeech # stage 0 runs again when this changes, under --datadir

@@ -3,21 +3,22 @@ feature-norm: utterance
 etype: vggblstm
 vgg-channels: 16
 elayers: 3
-eunits: 160
-eprojs: 160
+eunits: 112
+eprojs: 112
 layer-norm: true
 residual: true
 dropout-rate: 0.2
 
-adim: 128
+adim: 64
 aconv-chans: 10
 aconv-filts: 25
-dunits: 160
+dunits: 112
 dropout-rate-decoder: 0.2
 
-mtlalpha: 0.5
+mtlalpha: 0.7
 lsm-weight: 0.1
 interctc-weight: 0.3
+initializer: espnet
 initial-blank: 0.9
 
 tempo-change: 0.4
@@ -31,10 +32,10 @@ time-mask-width: 15
 time-mask-ratio: 0.1
 
 batch-size: 8
-opt: adamw
-lr: 0.002
+opt: whitened
+lr: 0.007
 weight-decay: 0.1
 schedule: cosine
 warmup-steps: 300
-epochs: 32
-n-average: 5
+epochs: 28
+n-average: 4

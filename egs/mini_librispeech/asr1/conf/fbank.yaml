@@ -1,1 +1,1 @@
-n-mels: 80
+n-mels: 40

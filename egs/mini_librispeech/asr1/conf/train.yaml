@@ -1,33 +1,36 @@
-# A VGG-BLSTM hybrid for some hours of speech. These values have not been tuned.
+# A small VGG-BLSTM for some hours of sentences, sized to train on a laptop's CPU.
+feature-norm: utterance
 etype: vggblstm
-vgg-channels: 32
-elayers: 4
-eunits: 256
-eprojs: 256
+vgg-channels: 16
+elayers: 3
+eunits: 160
+eprojs: 160
 layer-norm: true
 residual: true
-dropout-rate: 0.2
+dropout-rate: 0.1
 
-adim: 256
-aconv-chans: 10
-aconv-filts: 50
-dunits: 256
-dropout-rate-decoder: 0.2
+mtlalpha: 1
+interctc-weight: 0.3
+initializer: espnet
+initial-blank: 0.5
 
-mtlalpha: 0.5
-lsm-weight: 0.1
-
+tempo-change: 0.2
+freq-warp: 1
+contrast-change: 0.2
+gain-drift: 0.5
 freq-masks: 2
-freq-mask-width: 20
-time-masks: 2
-time-mask-width: 40
+freq-mask-width: 7
+time-masks: 3
+time-mask-width: 15
 time-mask-ratio: 0.1
 
-batch-size: 16
-opt: adamw
-lr: 0.0015
+batch-size: 4
+maxlen-in: 2000
+maxlen-out: 400
+opt: whitened
+lr: 0.006
 weight-decay: 0.05
 schedule: cosine
-warmup-steps: 1000
-epochs: 30
-n-average: 5
+warmup-steps: 200
+epochs: 16
+n-average: 2

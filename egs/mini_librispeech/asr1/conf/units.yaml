@@ -1,2 +1,1 @@
-unit: unigram
-nbpe: 200
+unit: char

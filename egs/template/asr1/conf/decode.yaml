@@ -1,2 +1,1 @@
-beam-size: 10
-ctc-weight: 0.5
+../../../an4/asr1/conf/decode.yaml
