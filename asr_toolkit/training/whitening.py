@@ -20,27 +20,39 @@ _UPDATES_PER_SAMPLE, _UPDATES_PER_ROOT = 4, 40
 
 class WhitenedAdamW(torch.optim.AdamW):
     def __init__(self, parameters: Sequence[nn.Parameter], **options: Any) -> None:
-        super().__init__(parameters, **options)
+        # The steps of a row's weights add up in its output, so a wide layer needs a lower rate.
+        # The first group has the whole rate, and the others follow it.
+        by_blocks: dict[int, list[nn.Parameter]] = {1: []}
+        for parameter in parameters:
+            inputs = parameter.shape[1:].numel()
+            by_blocks.setdefault(_block_count(inputs), []).append(parameter)
+        groups = [{"params": alike, "blocks": count} for count, alike in by_blocks.items()]
+        super().__init__(groups, **options)
         self.param_groups[0]["updates"] = 0
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        group = self.param_groups[0]
-        # AdamW makes a weight's state in its first step, and only if it finds none.
-        if updates := group["updates"]:
+        first = self.param_groups[0]
+        for group in self.param_groups:
+            group["lr"] = first["lr"] / group["blocks"]
             for parameter in group["params"]:
-                if parameter.dim() > 1:
+                # AdamW makes a weight's state in its first step, and only if it finds none.
+                if first["updates"] and parameter.dim() > 1:
                     gradient = parameter.grad.view(len(parameter), -1)
-                    _whiten(_blocks(gradient), self.state[parameter], updates)
+                    _whiten(_blocks(gradient), self.state[parameter], first["updates"])
         super().step()
-        group["updates"] += 1
+        first["updates"] += 1
+
+
+def _block_count(width: int) -> int:
+    return -(-width // MAX_BLOCK)
 
 
 def _blocks(gradient: Tensor) -> list[Tensor]:
     """Views whose columns are whitened. Many outputs, as an LSTM has, would cost too much."""
     outputs, inputs = gradient.shape
     sides = [gradient, gradient.T] if outputs <= inputs else [gradient]
-    return [block for side in sides for block in side.chunk(-(-side.size(1) // MAX_BLOCK), dim=1)]
+    return [block for side in sides for block in side.chunk(_block_count(side.size(1)), dim=1)]
 
 
 def _whiten(blocks: list[Tensor], state: dict[str, Any], updates: int) -> None:

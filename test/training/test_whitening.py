@@ -70,6 +70,16 @@ def test_a_wide_layer_is_whitened_in_blocks():
     assert sum(widths) == sum(weight.shape)
 
 
+def test_a_wide_layer_takes_smaller_steps():
+    weights = [nn.Parameter(torch.zeros(2, width)) for width in (3 * MAX_BLOCK, MAX_BLOCK)]
+    optimizer = WhitenedAdamW(weights)
+    optimizer.param_groups[0]["lr"] = 0.6
+    for weight in weights:
+        weight.grad = torch.ones_like(weight)
+    optimizer.step()
+    assert [weight.mean().item() for weight in weights] == pytest.approx([-0.2, -0.6])
+
+
 @pytest.mark.parametrize("update", [1, 42])  # before the first root, and between two later ones
 def test_a_stopped_run_ends_with_the_very_same_weights(dump, tmp_path, out, monkeypatch, update):
     flags = ["--opt=whitened", "--batch-size=1", "--epochs=3", "--num-save-attention=0"]
