@@ -5,7 +5,7 @@ import torch
 
 from asr_toolkit.batching.examples import Example, collate
 from asr_toolkit.models.hybrid import HybridModel
-from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.models.settings import ATTENTION_TYPES, ModelSettings
 
 BINS, OUTPUTS = 10, 7
 SIZES = {
@@ -52,3 +52,26 @@ def random_examples(*sizes, seed=0):
 
 def batch_of(examples):
     return collate(examples, torch.device("cpu"))
+
+
+def every_kind():
+    """Settings by name, which between them use every kind of layer and head."""
+    ours = {"layer_norm": True, "residual": True, "feature_norm": "utterance", "lsm_weight": 0.1}
+    return {
+        "vggblstm": {"etype": "vggblstm", "interctc_weight": 0.3, **ours},
+        "blstmp": {"etype": "blstmp", "subsample": "1_2_2"},
+        "lstm": {"etype": "lstm"},
+        "bgrup": {"etype": "bgrup", "subsample": "1_2_2"},
+        "conformer": {"etype": "conformer"},
+        "windowed conformer": {"etype": "conformer", "ewindow": 2, "input_layer": "vgg"},
+        "deepspeech2": {"etype": "deepspeech2", "mtlalpha": 1.0},
+        "attention alone": {
+            "mtlalpha": 0.0,
+            "dtype": "gru",
+            "dlayers": 2,
+            "context_residual": True,
+        },
+        "transducer": {"decoder": "transducer", "mtlalpha": 0.0},
+        "transducer and CTC": {"decoder": "transducer", "dtype": "gru", "dlayers": 2},
+        **{f"{name} attention": {"atype": name, "aheads": 2} for name in ATTENTION_TYPES},
+    }

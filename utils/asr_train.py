@@ -5,5 +5,6 @@ import os
 import sys
 from pathlib import Path
 
-own = Path(__file__).resolve().parents[1] / "tools/venv/bin/asrtk"
+programs = "tools/bin" if os.environ.get("ASRTK_PYTHON") else "tools/venv/bin"
+own = Path(__file__).resolve().parents[1] / programs / "asrtk"
 os.execvp(own if own.exists() else "asrtk", ["asrtk", "train", *sys.argv[1:]])

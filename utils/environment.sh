@@ -2,8 +2,10 @@
 # Puts asrtk and the job runners on PATH. A recipe's path.sh sources this.
 
 ASRTK_UTILS=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd)
-# The environment that made the recipe, else the checkout's, else whichever is on PATH.
-for asrtk_programs in "${asrtk_programs:-}" "${ASRTK_UTILS%/*}/tools/venv/bin"; do
+# The checkout's source under $ASRTK_PYTHON, else the environment that made the recipe, else the
+# checkout's, else whichever is on PATH.
+for asrtk_programs in "${ASRTK_PYTHON:+${ASRTK_UTILS%/*}/tools/bin}" "${asrtk_programs:-}" \
+    "${ASRTK_UTILS%/*}/tools/venv/bin"; do
     if [ -x "$asrtk_programs/asrtk" ]; then
         PATH=$asrtk_programs:$PATH
         break
