@@ -7,15 +7,12 @@ import math
 from collections import OrderedDict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar, get_args, get_type_hints
+from typing import Any, NoReturn, get_args, get_type_hints
 
 import configargparse
 
 from asr_toolkit.errors import UserError, did_you_mean
 from asr_toolkit.files import read_text
-
-Value = TypeVar("Value")
-Settings = TypeVar("Settings")
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _CONFIGS = {
@@ -25,7 +22,7 @@ _CONFIGS = {
 }
 
 
-def setting(
+def setting[Value](
     default: Value,
     help: str,
     *,
@@ -44,7 +41,7 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def settings_from(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
+def settings_from[Settings](kind: type[Settings], values: Mapping[str, Any]) -> Settings:
     """Build `kind` from those of `values` that are its fields."""
     names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
     return kind(**{name: value for name, value in values.items() if name in names})

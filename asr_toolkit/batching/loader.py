@@ -3,15 +3,11 @@
 import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.features.stores import FeatureReader
-
-Task = TypeVar("Task")
-Loaded = TypeVar("Loaded")
 
 _AHEAD = 3
 _TICK_SECONDS = 0.25
@@ -40,7 +36,9 @@ class Loader:
             )
         return features
 
-    def prefetch(self, load: Callable[[Task], Loaded], tasks: Iterable[Task]) -> Iterator[Loaded]:
+    def prefetch[Task, Loaded](
+        self, load: Callable[[Task], Loaded], tasks: Iterable[Task]
+    ) -> Iterator[Loaded]:
         """`map(load, tasks)`, a few items ahead. `load` reads through this loader."""
         ready: queue.Queue[tuple[Loaded] | Exception | None] = queue.Queue()
         room, abandoned = threading.Semaphore(_AHEAD), threading.Event()
@@ -68,7 +66,7 @@ class Loader:
             abandoned.set()
             room.release()
 
-    def _wait(self, ready: queue.Queue[Loaded]) -> Loaded:
+    def _wait[Loaded](self, ready: queue.Queue[Loaded]) -> Loaded:
         # Counts ticks and not the clock, which runs on while a scheduler suspends the job.
         watched, ticks = self._reading, 0
         while ticks * _TICK_SECONDS < self._timeout:

@@ -35,8 +35,8 @@ def _read_compressed(file: BinaryIO) -> np.ndarray:
     file.seek(5, io.SEEK_CUR)
     header = GlobalHeader.read(file)
     columns = PerColHeader.read(file, header)
-    codes = np.frombuffer(file.read(header.cols * header.rows), np.uint8)
-    codes = codes.reshape(header.cols, header.rows)
+    shape = header.cols, header.rows
+    codes = np.frombuffer(file.read(header.cols * header.rows), np.uint8).reshape(shape)
     values = columns.char_to_float(np.arange(256))  # (columns, 256)
     return values.take(codes + 256 * np.arange(len(codes))[:, None]).T
 

@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,8 +12,6 @@ from torch.overrides import TorchFunctionMode
 from asr_toolkit.errors import UserError
 from asr_toolkit.files import atomic_path
 from asr_toolkit.models.header import DamagedFileError, check_format
-
-Network = TypeVar("Network", bound=nn.Module)
 
 _RANDOM_FILLS = frozenset({"uniform_", "normal_", "kaiming_uniform_"})
 
@@ -61,7 +59,9 @@ class _HollowWeights(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def network_with(weights: Mapping[str, Tensor], build: Callable[[], Network]) -> Network:
+def network_with[Network: nn.Module](
+    weights: Mapping[str, Tensor], build: Callable[[], Network]
+) -> Network:
     """A network for evaluation that holds these very tensors, in their stored precision."""
     with _HollowWeights():
         network = build()

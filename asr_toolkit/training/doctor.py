@@ -76,13 +76,17 @@ def diagnosing(work: str, device: torch.device, dtype: str = "float32") -> Itera
 
 
 def installation_advice(device: torch.device) -> str:
-    release = torch.__version__.partition("+")[0]
+    again = f"`pip install --force-reinstall torch=={torch.__version__.partition('+')[0]}`"
     if device.type == "cpu":
-        return f"Install torch again: `pip install --force-reinstall torch=={release}`."
+        return f"Install torch again: {again}."
+    if not torch.version.cuda:
+        return f"This torch, {torch.__version__}, has no CUDA. PyPI's for Linux has: {again}."
+    cards = ", ".join(torch.cuda.get_arch_list())
     return (
-        f"This is torch {torch.__version__}, built for CUDA {torch.version.cuda or '(none)'}. "
-        "Install the build for your GPU and for the CUDA version that `nvidia-smi` shows, or an "
-        f"older one, such as `pip install --force-reinstall torch=={release} --index-url "
-        "https://download.pytorch.org/whl/cu126`. Take other copies of CUDA and cuDNN out of "
-        "LD_LIBRARY_PATH."
+        f"This is torch {torch.__version__}, built for CUDA {torch.version.cuda}"
+        f"{f' and for {cards}' * bool(cards)}. It needs a driver for which `nvidia-smi` shows CUDA "
+        f"{torch.version.cuda.partition('.')[0]} or later, and no other copy of CUDA or cuDNN in "
+        "LD_LIBRARY_PATH. If the driver or the card is too old for it, torch 2.14 is the last with "
+        "a build for CUDA 12: `pip install uv && uv pip install --reinstall-package torch "
+        "--torch-backend cu126 'torch==2.14.*'`."
     )

@@ -6,6 +6,7 @@ import torch
 from training_runs import workers
 
 from asr_toolkit.cli import main
+from asr_toolkit.training.doctor import installation_advice
 
 
 def test_a_sound_machine_passes(capsys):
@@ -37,6 +38,22 @@ def test_a_kernel_whose_backward_pass_fails_is_named(monkeypatch, capsys, owner,
     message = capsys.readouterr().err
     assert f"the {name} fails on cpu: cuDNN error" in message
     assert "pip install" in message
+
+
+@pytest.mark.parametrize(
+    ("release", "cuda", "advice"),
+    [
+        ("2.16.0+cu132", "13.2", "built for CUDA 13.2. It needs a driver for which `nvidia-smi` "),
+        ("2.16.0+cu132", "13.2", "--torch-backend cu126 'torch==2.14.*'"),
+        ("2.11.0+cu128", "12.8", "shows CUDA 12 or later"),
+        ("2.16.0+cpu", None, "has no CUDA. PyPI's for Linux has: `pip install --force-reinstall "),
+    ],
+)
+def test_the_advice_is_true_of_the_installed_torch(monkeypatch, release, cuda, advice):
+    monkeypatch.setattr(torch, "__version__", release)
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", list)
+    assert advice in installation_advice(torch.device("cuda"))
 
 
 def test_a_broken_library_stops_training_before_it_starts(dump, out):

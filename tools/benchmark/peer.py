@@ -1,4 +1,4 @@
-"""An environment in which ESPnet1 still runs, with Lhotse beside it. It needs Python 3.11."""
+"""An environment in which ESPnet1 still runs, with Lhotse beside it."""
 
 import subprocess
 import venv
@@ -21,6 +21,8 @@ if "espnet" in " ".join(sys.orig_argv):
     for name in ("", ".functional", ".transforms", ".compliance", ".compliance.kaldi"):
         spec = importlib.machinery.ModuleSpec("torchaudio" + name, None)
         sys.modules[spec.name] = unittest.mock.MagicMock(__spec__=spec, __version__="2.11.0")
+    for name in ("numpy.distutils", "numpy.distutils.system_info"):  # gone, and only for macOS
+        sys.modules[name] = unittest.mock.MagicMock()
     from chainer.training.updaters import StandardUpdater
 
     del StandardUpdater.device  # read-only in Chainer 7, and ESPnet assigns to it

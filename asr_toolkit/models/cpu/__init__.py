@@ -17,5 +17,5 @@ def suits(values: Tensor, *widths: int) -> bool:
         and values.dtype == torch.float32
         and not any(width % _WIDEST_VECTOR for width in widths)
         and not torch.is_autocast_enabled("cpu")
-        and not torch.jit.is_tracing()
+        and not torch.compiler.is_exporting()
     )

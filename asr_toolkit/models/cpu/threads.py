@@ -5,12 +5,10 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from threadpoolctl import ThreadpoolController
-
-Result = TypeVar("Result")
 
 
 @cache
@@ -44,7 +42,7 @@ class _OneBlasThread:
 one_blas_thread = _OneBlasThread()
 
 
-def _start(pool: ThreadPoolExecutor, task: Callable[[], Result]) -> Future[Result]:
+def _start[Result](pool: ThreadPoolExecutor, task: Callable[[], Result]) -> Future[Result]:
     try:
         return pool.submit(task)
     except RuntimeError as error:  # pools close when the main thread ends, though others go on
@@ -55,7 +53,7 @@ def _start(pool: ThreadPoolExecutor, task: Callable[[], Result]) -> Future[Resul
         return done
 
 
-def map_on_cores(task: Callable[..., Result], *arguments: Iterable[Any]) -> list[Result]:
+def map_on_cores[Result](task: Callable[..., Result], *arguments: Iterable[Any]) -> list[Result]:
     """`map`, on as many threads as torch uses. Tasks compute with numpy and kernels alone."""
     calls, threads = list(zip(*arguments, strict=True)), torch.get_num_threads()
     if threads == 1 or len(calls) == 1:

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -18,7 +18,6 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Vector = Any  # exists only in compiled code
 Four = tuple[Vector, Vector, Vector, Vector]
 
@@ -43,7 +42,7 @@ class _Cache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiled at the first call, and kept on disk if any of numba's folders can be written."""
     # In the cache's file names: it wouldn't see a change to this file, and unlike machines that
     # compile at the same time could swap their code.
@@ -55,7 +54,7 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """For a part of a kernel. It counts no references, so it may not make or return arrays."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
     return _compile(function, error_model="numpy", **options)
