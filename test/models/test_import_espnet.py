@@ -13,8 +13,10 @@ from hypothesis import strategies as st
 from torch import nn
 
 from asr_toolkit.cli import main
+from asr_toolkit.errors import UserError
 from asr_toolkit.features.cmvn import stats_of, write_stats
 from asr_toolkit.features.settings import FeatureSettings
+from asr_toolkit.models.espnet.checkpoint import read_weights
 from asr_toolkit.models.lm_file import LmFile
 from asr_toolkit.models.model_file import ModelFile
 
@@ -103,6 +105,19 @@ def test_a_snapshot_with_its_trainers_arrays(is_archive):
     snapshot = {"trainer": trainer, "model": weights, "optimizer": {"state": {}}}
     torch.save(snapshot, "model.best", _use_new_zipfile_serialization=is_archive)
     assert imported().model.ctc.output.weight.equal(weights["ctc.ctc_lo.weight"])
+
+
+def test_the_old_format_keeps_shared_and_strided_weights_and_notices_any_cut():
+    rows = torch.arange(12.0).view(3, 4)
+    weights = {"turned": rows.t(), "part": rows[1:, ::2], "none": torch.ones(0)}
+    weights |= {"half": rows.half(), "learnt": torch.nn.Parameter(rows.double())}
+    torch.save(weights, path := Path("model.best"), _use_new_zipfile_serialization=False)
+    torch.testing.assert_close(read_weights(path), weights, check_dtype=False, rtol=0, atol=0)
+    whole = path.read_bytes()
+    for size in range(len(whole)):
+        path.write_bytes(whole[:size])
+        with pytest.raises(UserError, match="is damaged"):
+            read_weights(path)
 
 
 @pytest.mark.parametrize(("mtlalpha", "heads"), [(0, (False, True)), (1.0, (True, False))])

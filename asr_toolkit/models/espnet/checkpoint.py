@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from asr_toolkit.errors import UserError
+from asr_toolkit.models.espnet.old_checkpoint import read_old_checkpoint
 
 # A snapshot keeps its trainer's counters as NumPy arrays, under names that vary with NumPy.
 _NUMPY_NAMES = [
@@ -53,12 +54,17 @@ def _is_weight(item: tuple[Any, Any]) -> bool:
 
 def _unpickle(path: Path, stream: BinaryIO) -> Any:
     try:
-        if zipfile.is_zipfile(stream):  # torch before 1.6 wrote no archives
-            archive = zipfile.ZipFile(stream)
-            if any(name.endswith(".npy") for name in archive.namelist()):
-                raise UserError(f"{path} is a Chainer file. Only the PyTorch backend's convert.")
-            if archive.testzip() is not None:  # torch would load flipped bits
-                raise zipfile.BadZipFile
+        # By its start, since the weights of an older file may look like an archive's end.
+        is_archive = stream.read(2) == b"PK"
+        stream.seek(0)
+        if not is_archive:
+            names = [*_NUMPY_NAMES, "_codecs.encode"]  # which makes the arrays' bytes
+            return read_old_checkpoint(stream, dict.fromkeys(names, _Skipped))
+        archive = zipfile.ZipFile(stream)
+        if any(name.endswith(".npy") for name in archive.namelist()):
+            raise UserError(f"{path} is a Chainer file. Only the PyTorch backend's convert.")
+        if archive.testzip() is not None:  # torch would load flipped bits
+            raise zipfile.BadZipFile
         stream.seek(0)
         with (
             torch.serialization.safe_globals([(_Skipped, name) for name in _NUMPY_NAMES]),

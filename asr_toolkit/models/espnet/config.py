@@ -4,7 +4,7 @@ from argparse import ArgumentError
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.files import read_json
@@ -12,8 +12,6 @@ from asr_toolkit.models.encoders import RECURRENT_ENCODERS
 from asr_toolkit.models.settings import LmSettings, ModelSettings
 from asr_toolkit.options import Parser, flag, settings_from
 from asr_toolkit.text.dictionary import BLANK, EOS
-
-Settings = TypeVar("Settings")
 
 MAX_SIZE = 1_000_000  # of any width or count among the arguments
 
@@ -106,7 +104,7 @@ def _given(arguments: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[st
     }
 
 
-def _settings(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
+def _settings[Settings](kind: type[Settings], values: Mapping[str, Any]) -> Settings:
     """Checked as flags are, so that a setting's rules stay in one place."""
     parser = Parser("asrtk import-espnet")
     parser.add_settings(kind)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -20,8 +19,6 @@ from asr_toolkit.models.lm_file import LmFile
 from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.models.settings import LmSettings, ModelSettings
 from asr_toolkit.text.tokenizer import Tokenizer
-
-Model = TypeVar("Model", bound=nn.Module)
 
 _PITCH_VALUES = 3  # that Kaldi's make_fbank_pitch.sh adds to a frame
 
@@ -85,7 +82,7 @@ def _converted(
     return weights
 
 
-def _filled(build: Callable[[], Model], weights: dict[str, Tensor]) -> Model:
+def _filled[Model: nn.Module](build: Callable[[], Model], weights: dict[str, Tensor]) -> Model:
     model = build()
     model.load_state_dict(model.state_dict() | weights)  # ESPnet has none of our buffers
     return model.eval()
