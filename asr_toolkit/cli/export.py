@@ -14,10 +14,10 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="a model file")
     parser.add_argument("out", type=Path, metavar="OUT.onnx", help="the file to write")
     arguments = parser.parse(argv)
-    if missing := [name for name in ("onnx", "onnxruntime") if not find_spec(name)]:
+    if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if not find_spec(name)]:
         raise UserError(
             f"exporting needs {' and '.join(missing)}, from the toolkit's `onnx` extra. "
-            "Run: pip install onnx onnxruntime"
+            "Run: pip install onnx onnxscript onnxruntime"
         )
     if arguments.out.is_dir() or (
         arguments.out.exists() and arguments.out.samefile(arguments.model)

@@ -1,7 +1,7 @@
 """The normaliser, encoder and CTC head as ONNX, checked against torch before it is written."""
 
-import io
 import json
+import logging
 import warnings
 from dataclasses import asdict
 from pathlib import Path
@@ -20,16 +20,10 @@ from asr_toolkit.models.model_file import ModelFile
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2 * 10**9  # of weights; an ONNX file holds at most 2 GiB
-_OPSET = 17
+_OPSET = 18
 _TOLERANCE = 0.01  # in log probability; rounding gives far less, and a wrong graph far more
 _TRACED_LENGTHS = (64, 50)
 _CHECKED_LENGTHS = ((3,), (75, 211, 130))  # other sizes, so that one fixed by tracing shows
-_AXES = {
-    "features": {0: "batch", 1: "frames"},
-    "lengths": {0: "batch"},
-    "log_probs": {0: "batch", 1: "output_frames"},
-    "output_lengths": {0: "batch"},
-}
 
 
 class _CtcNetwork(nn.Module):
@@ -75,21 +69,25 @@ def export(source: Path, out: Path) -> float:
 
 
 def _trace(network: _CtcNetwork) -> onnx.ModelProto:
-    buffer, names = io.BytesIO(), list(_AXES)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it misses torchvision
     with warnings.catch_warnings():
-        # They are about sizes that tracing might fix, which is what the check looks for.
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
+        # About torch's own RNNs, which keep a list of their weights.
+        warnings.filterwarnings("ignore", "The tensor attributes .*_flat_weights")
+        program = torch.onnx.export(
             network,
             _random_batch(network.model, _TRACED_LENGTHS),
-            buffer,  # type: ignore[arg-type]
-            input_names=names[:2],
-            output_names=names[2:],
-            dynamic_axes=_AXES,
+            input_names=["features", "lengths"],
+            output_names=["log_probs", "output_lengths"],
+            dynamic_shapes=({0: "batch", 1: "frames"}, {0: torch.export.Dim.DYNAMIC}),
             opset_version=_OPSET,
-            dynamo=False,  # the newer exporter can fix a recurrent layer's length
+            verbose=False,
         )
-    return onnx.load_from_string(buffer.getvalue())
+    assert program is not None
+    graph = program.model_proto
+    graph.graph.output[0].type.tensor_type.shape.dim[1].dim_param = "output_frames"
+    for node in graph.graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of this machine
+    return graph
 
 
 def _metadata(model_file: ModelFile) -> dict[str, str]:

@@ -31,6 +31,7 @@ ENCODERS = {
     "conformer": {"eheads": 2, "conv_channels": 3},
     "deepspeech2": {"conv_channels": 3},
 }
+SMALLEST = {"etype": "vgggru", "elayers": 1}  # since exporting takes a second a layer
 EXPORT = ["export", "model.asr", "model.onnx"]
 
 
@@ -75,9 +76,10 @@ def test_onnx_runtime_matches_torch_at_any_length_alone_and_in_a_batch(etype, wi
 
 @pytest.mark.parametrize("features", [FEATURES, None])
 def test_the_one_file_holds_the_tokens_and_feature_settings(features):
-    saved_model(features)
+    saved_model(features, **SMALLEST)
     assert main(EXPORT) == 0
     assert sorted(path.name for path in Path().iterdir()) == ["model.asr", "model.onnx"]
+    assert str(Path(__file__).parents[2]).encode() not in Path("model.onnx").read_bytes()
     session = onnxruntime.InferenceSession("model.onnx")
     found = metadata(session)
     assert (found["tokens"], found["unit"], found["blank"]) == (TOKENIZER.tokens, "char", 0)
@@ -99,11 +101,11 @@ def test_the_manuals_example_gives_the_best_path():
 
 
 def test_a_graph_that_differs_from_torch_is_not_written(monkeypatch, capsys):
-    saved_model()
+    saved_model(**SMALLEST)
     Path("model.onnx").write_text("old")
     monkeypatch.setattr(
         "asr_toolkit.models.encoders.vgg._zero_tail",
-        lambda maps, _: maps + (1 if torch.jit.is_tracing() else 0),
+        lambda maps, _: maps + (1 if torch.compiler.is_exporting() else 0),
     )
     assert main(EXPORT) == 1
     assert "differ from torch's" in capsys.readouterr().err

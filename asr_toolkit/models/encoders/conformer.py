@@ -78,7 +78,7 @@ def _stretches(padding: Tensor, window: int) -> list[Stretch]:
     spans, real = [(slice(None), slice(None))], ~padding[:, None, None]
     if not window:
         return [Stretch(*spans[0], real)]
-    if not torch.jit.is_tracing():  # an exported graph must serve every length
+    if not torch.compiler.is_exporting():  # an exported graph must serve every length
         spans = [
             (
                 slice(at, at + _STRETCH_FRAMES),

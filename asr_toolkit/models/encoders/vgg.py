@@ -16,7 +16,7 @@ def _zero_tail(maps: Tensor, lengths: Tensor) -> Tensor:
 
     Autograd needn't see this: a ReLU always follows, and it passes no gradient where it gave zero.
     """
-    if torch.jit.is_tracing():  # An exported graph must hold for any lengths.
+    if torch.compiler.is_exporting() or not lengths.is_cpu:  # A graph must hold for any lengths.
         padding = padding_mask(lengths, maps.size(2), maps.device)
         return maps.masked_fill(padding[:, None, :, None], 0)
     shortest, frames = int(lengths.min()), maps.size(2)
