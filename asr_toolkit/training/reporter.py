@@ -1,9 +1,6 @@
-"""The training table, `log`, progress bar and plots, by pytorch-pfn-extras; and TensorBoard."""
+"""Training's `log` and plots, by pytorch-pfn-extras; TensorBoard; and the console."""
 
 import json
-import re
-import sys
-import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +13,7 @@ from pytorch_pfn_extras.training import ExtensionsManager, extensions
 from torch.utils.tensorboard import SummaryWriter
 
 from asr_toolkit.files import atomic_path
+from asr_toolkit.training.console import Console
 from asr_toolkit.training.job import Job
 from asr_toolkit.training.snapshots import Progress
 
@@ -26,28 +24,6 @@ _PLOTS = {
     "cer": ("cer_ctc",),
     "perplexity": ("perplexity",),
 }
-_ESCAPE = re.compile(r"\033\[\d*[A-Z]")
-_BAR = re.compile(r"total (.*)\n.*\n *(.*)\n(.*) iters/sec.*finish: ([^.]*)")
-_SECONDS_BETWEEN_BARS_IN_A_LOG = 30.0
-
-
-class _Console:
-    """Standard output for the extensions, which assume a terminal. A log gets plain lines."""
-
-    def __init__(self) -> None:
-        self._text = ""
-
-    def write(self, text: str) -> None:
-        self._text += text
-
-    def flush(self) -> None:
-        text, self._text = self._text, ""
-        if not sys.stdout.isatty():
-            text = _ESCAPE.sub("", text)
-            if bar := _BAR.search(text):
-                has_speed = "inf" not in bar[3]  # the first reading gives none
-                text = f"progress: {bar[1]}, {bar[2]}, {bar[4]} left\n" * has_speed
-        print(text, end="", flush=True)
 
 
 def _write_atomically(name: str, folder: str, target: Any, savefun: Callable, **_: Any) -> None:
@@ -63,7 +39,7 @@ class Reporter:
         matplotlib.use("Agg")
         self._outdir, self._figures, self._progress = outdir, figures, progress
         self._updates_per_epoch = updates_per_epoch
-        # The manager runs the log and the table once an entry; the trainer decides when to stop.
+        # The manager runs the log once an entry; the trainer decides when to stop.
         self._manager = ExtensionsManager(
             {},
             {},
@@ -78,27 +54,20 @@ class Reporter:
             writer=_write_atomically,
         )
         log.load_state_dict({"_log": json.dumps(progress.log), "_summary": {}, "_trigger": {}})
-        columns = ["epoch", "iteration", *(s + name for s in _SETS for name in figures)]
-        console: Any = _Console()
         self._manager.extend(log)
-        self._manager.extend(extensions.PrintReport([*columns, "elapsed_time"], out=console))
-        self._bar = extensions.ProgressBar((run.epochs, "epoch"), 1, bar_length=20, out=console)
-        self._bar_interval = 0.5 if sys.stdout.isatty() else _SECONDS_BETWEEN_BARS_IN_A_LOG
-        self._next_bar_time = 0.0
+        self._console = Console(figures, run.epochs, updates_per_epoch)
         # Events from beyond the snapshot belong to updates that will be done again.
         board_dir = run.tensorboard_dir or outdir / "tensorboard"
         self._board = SummaryWriter(str(board_dir), purge_step=progress.iteration + 1)
 
     def show_progress(self) -> None:
-        if time.monotonic() >= self._next_bar_time:
-            self._next_bar_time = time.monotonic() + self._bar_interval
-            self._manager.iteration = self._progress.iteration
-            self._bar(self._manager)
+        self._console.show_progress(self._progress.iteration)
 
     def show_last_entry(self) -> None:
         with self._manager.run_iteration():
             pass
         entry = self._progress.log[-1]
+        self._console.show_entry(entry)
         for name in entry.keys() - {"epoch", "iteration", "elapsed_time"}:
             self._board.add_scalar(name, entry[name], entry["iteration"])
 
@@ -129,5 +98,5 @@ class Reporter:
                 imsave(partial, np.kron(weights, zoom), format="png")
 
     def close(self) -> None:
-        self._bar.finalize(self._manager)
+        self._console.clear()
         self._board.close()

@@ -49,14 +49,14 @@ def test_a_dump_made_by_espnet_is_learned(tmp_path, out, capsys):
     board = EventAccumulator(str(out / "tensorboard")).Reload()
     assert board.Scalars("main/loss")[-1].value == pytest.approx(last["main/loss"])
     table = capsys.readouterr().out
-    assert "validation/main/acc" in table
+    assert f"{last['validation/main/loss']:.3f}" in table.splitlines()[-1]
     assert "\033" not in table
 
 
 def test_a_log_gets_progress_lines_with_the_time_left(dump, out, capsys, monkeypatch):
-    monkeypatch.setattr("asr_toolkit.training.reporter._SECONDS_BETWEEN_BARS_IN_A_LOG", 0)
+    monkeypatch.setattr("asr_toolkit.training.console.SECONDS_BETWEEN_LINES_IN_A_LOG", 0)
     assert dump.train_here(out, f"--tensorboard-dir={out}/board") == 0
-    line = "progress: [##########..........] 50.00%, 2 iter, 0 epoch / 1 epochs, 0:00:"
+    line = "progress: [##########..........] 50%, epoch 1/1, update 2/4, 0:00:"
     assert line in capsys.readouterr().out
     assert list(out.glob("board/events*"))
 
