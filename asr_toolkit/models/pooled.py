@@ -49,11 +49,11 @@ class _Use(torch.autograd.Function):
 
 
 def pooled(matrix: Tensor) -> Tensor:
-    """The same values, for `times`. Without a gradient, or off a CPU's plain path, itself."""
+    """The same values, for `times`. Under mixed precision they are cast here, not at each use."""
+    if torch.is_autocast_enabled(matrix.device.type):
+        return matrix.to(torch.get_autocast_dtype(matrix.device.type))
     learns = matrix.requires_grad and torch.is_grad_enabled()
-    if learns and matrix.is_cpu and not torch.is_autocast_enabled("cpu"):
-        return _Pool.apply(matrix)
-    return matrix
+    return _Pool.apply(matrix) if learns and matrix.is_cpu else matrix
 
 
 def _is_pooled(matrix: Tensor) -> bool:

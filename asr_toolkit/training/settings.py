@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from asr_toolkit.batching.settings import AugmentSettings, BatchSettings, read_preprocess_conf
 from asr_toolkit.errors import UserError
@@ -19,7 +19,6 @@ from asr_toolkit.training.sources import (
     read_sources,
 )
 
-Architecture = TypeVar("Architecture", ModelSettings, LmSettings)
 MIN_EPS = 1e-30  # much less is zero in float32, and a weight with no gradient would get 0 / 0
 
 
@@ -104,6 +103,7 @@ class RunSettings:
     device: str = setting("auto", "cpu runs the workers on CPU cores", choices=("auto", "cpu"))
     num_nodes: int = setting(1, "machines, each with --ngpu workers", minimum=1)
     dist_backend: str = setting("nccl", "how workers on GPUs talk", choices=("nccl", "gloo"))
+    cuda_graphs: bool = setting(True, "on a GPU, replay the encoder and decoder as CUDA graphs")
     snapshot_minutes: float = setting(10.0, "time between snapshots within an epoch", minimum=0)
     save_interval_iters: int = setting(0, "also take one every so many updates", minimum=0)
     keep_snapshots: int = setting(2, "snapshots kept", minimum=1)
@@ -119,7 +119,7 @@ class RunSettings:
 
 
 @dataclass(frozen=True)
-class TrainingSetup(Generic[Architecture]):
+class TrainingSetup[Architecture: (ModelSettings, LmSettings)]:
     model: Architecture
     batch: BatchSettings
     augment: AugmentSettings
@@ -140,7 +140,9 @@ class TrainingSetup(Generic[Architecture]):
         return "model.avg" if self.optimizer.n_average > 1 else "model.best"
 
 
-def setup_from(model: Architecture, values: Mapping[str, Any]) -> TrainingSetup[Architecture]:
+def setup_from[Architecture: (ModelSettings, LmSettings)](
+    model: Architecture, values: Mapping[str, Any]
+) -> TrainingSetup[Architecture]:
     return TrainingSetup(
         model,
         settings_from(BatchSettings, values),

@@ -34,7 +34,9 @@ def train(job: Job, placement: Placement, stop: StopRequest) -> int:
         workers = Workers(placement, setup.run, watchdog)
         check_device(workers.device, setup.optimizer.train_dtype)
         model_file, loaded = first_model(job, workers.device)
-        updater = Updater(model_file.model, data.tokenizer, setup.optimizer, workers)
+        updater = Updater(
+            model_file.model, data.tokenizer, setup.optimizer, workers, setup.run.cuda_graphs
+        )
         snapshots = Snapshots(outdir, job.identity, job.updates_per_epoch)
         models = EpochModels(outdir, setup, type(model_file))
 

@@ -6,7 +6,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 import torch
 import torch.distributed as dist
@@ -18,8 +18,6 @@ from asr_toolkit.training.doctor import diagnosing
 from asr_toolkit.training.placement import EXIT_PEER_FAILED, Placement, started_by_launcher
 from asr_toolkit.training.settings import RunSettings
 from asr_toolkit.training.watchdog import Watchdog
-
-Value = TypeVar("Value")
 
 CPU_REMEDY = "Lower --ngpu, or add --device cpu to run the workers on CPU cores."
 
@@ -68,7 +66,7 @@ class Workers:
                 for tensor in module.state_dict().values():
                     dist.broadcast(tensor, 0)
 
-    def leaders(self, value: Value) -> Value:
+    def leaders[Value](self, value: Value) -> Value:
         """The value that the leader passed."""
         holder = [value]
         if self._connected:
@@ -114,4 +112,5 @@ def _choose_device(placement: Placement, run: RunSettings) -> torch.device:
     device = torch.device("cuda", placement.local_rank % torch.cuda.device_count())
     with diagnosing("starting CUDA", device):
         torch.cuda.set_device(device)
+    torch.backends.cuda.matmul.fp32_precision = "tf32"  # as cuDNN's layers have it already
     return device

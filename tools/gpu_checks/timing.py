@@ -39,15 +39,15 @@ TOKENIZER = Tokenizer(["<unk>", *(f"w{number}" for number in range(497))], "word
 class Load:
     utterances: int  # in a batch
     frames: int  # in an utterance, give or take a fifth
-    batches: int  # that are timed, after as many that warm up
+    batches: int  # that are timed, after two passes over them that warm up
 
 
-LOADS = {"cuda": Load(16, 500, 10), "cpu": Load(2, 50, 1)}
+LOADS = {"cuda": Load(16, 500, 7), "cpu": Load(2, 50, 1)}
 
 
 def random_batches(load: Load) -> list[list[Example]]:
     rng = np.random.default_rng(0)
-    shape = (2 * load.batches, load.utterances)
+    shape = (load.batches, load.utterances)
     return [
         [
             Example(
@@ -63,13 +63,13 @@ def random_batches(load: Load) -> list[list[Example]]:
 
 def milliseconds(work: Callable[[list[Example]], object], batches: list[list[Example]]) -> float:
     times = []
-    for batch in batches:
+    for batch in 3 * batches:
         start = time.perf_counter()
         work(batch)
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times[len(times) // 2 :])
+    return 1000 * statistics.median(times[-len(batches) :])
 
 
 def updating(model: HybridModel, workers: Workers, dtype: str) -> Callable[[list[Example]], None]:
