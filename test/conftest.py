@@ -7,6 +7,8 @@ import pytest
 os.environ["ASRTK_MIRROR"] = "http://127.0.0.1:9/"
 # The tests' models are too small to gain from threads.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# As in this process, so in the commands that tests start.
+os.environ["PYTHONWARNINGS"] = "error"
 
 
 @pytest.fixture(autouse=True)

@@ -305,7 +305,8 @@ def test_espnet_loads_our_manifest_and_features(filetype, compress):
     make_data()
     succeeds(f"features data dump --filetype {filetype} --compress {compress}")
     succeeds("units data units.txt", MANIFEST)
-    subprocess.run([f"{os.environ['ASRTK_TEST_PEER']}/bin/python", "-c", ESPNET_LOADER], check=True)
+    python = f"{os.environ['ASRTK_TEST_PEER']}/bin/python"
+    subprocess.run([python, "-Wignore", "-c", ESPNET_LOADER], check=True)
     with np.load("loaded.npz") as loaded:
         expected = np.concatenate(list(stored("dump", filetype).values()))
         np.testing.assert_allclose(loaded["features"], expected, atol=1e-5)

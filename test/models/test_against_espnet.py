@@ -98,7 +98,7 @@ def espnet(tmp_path_factory):
     script = Path(__file__).with_name("espnet_reference.py")
     # ESPnet can't read its own snapshots otherwise. Our side runs without this.
     trusting = os.environ | {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
-    subprocess.run([f"{PEER}/bin/python", script, folder], check=True, env=trusting)
+    subprocess.run([f"{PEER}/bin/python", "-Wignore", script, folder], check=True, env=trusting)
     return folder
 
 
