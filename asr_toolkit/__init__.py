@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from asr_toolkit.inference.recognizer import Recognizer
     from asr_toolkit.models.model_file import load_model
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Recognizer", "load_model"]
 
 # Imported on first use, so that commands that need no torch don't wait for it.

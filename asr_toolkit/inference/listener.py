@@ -3,7 +3,6 @@
 import ctypes
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -21,7 +20,6 @@ from asr_toolkit.inference.token_marks import TokenMarks
 from asr_toolkit.inference.word_times import Spelling, timed_words
 
 Audio = str | os.PathLike[str] | np.ndarray | Tensor
-Item = TypeVar("Item")
 
 _BATCH_FRAMES = 6_000  # padded frames a batch, which bounds memory
 _POOL_BATCHES = 4  # pieces are sorted by length among about this many batches' worth
@@ -56,7 +54,7 @@ class Listener:
             samples = stream_array(_as_numpy(audio), rate, features.sample_rate)
         return self.cutter.cut(stream_fbank(samples, features))
 
-    def pools(
+    def pools[Item](
         self, stream: Iterable[tuple[Item, Piece | None]]
     ) -> Iterator[list[tuple[Item, Piece | None]]]:
         """A stream in stretches that are long enough to batch well, and short enough to hold."""
