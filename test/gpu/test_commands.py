@@ -1,8 +1,11 @@
 import json
 
 import pytest
+import torch
+from tone_models import RATE, assert_timed, say, tone_model
 from training_runs import AUGMENT, EXACT, TextDump, distance, log_of, signal_at
 
+from asr_toolkit import Recognizer
 from asr_toolkit.cli import main
 
 FLAGS = [*EXACT, *AUGMENT, "--epochs=2"]
@@ -49,3 +52,11 @@ def test_recog_gives_the_cpus_text(dump, tmp_path, device, search):
         results = json.loads((out / "result.json").read_text())["utts"]
         texts.append([result["output"][0]["rec_text"] for result in results.values()])
     assert texts[0] == texts[1]
+
+
+@pytest.mark.parametrize("kind", ["hybrid", "attention", "transducer"])
+def test_a_recognizer_gives_the_spoken_words_and_times(tmp_path, kind, device):
+    samples, truth = say("bc a")
+    recognizer = Recognizer.load(tone_model(tmp_path, kind), ngpu=int(device.type == "cuda"))
+    assert_timed(recognizer.transcribe(torch.from_numpy(samples).to(device), RATE).words, truth)
+    assert_timed(recognizer.align(samples, "bc a", RATE).words, truth)

@@ -225,12 +225,3 @@ def test_mistakes_in_python_are_named(model):
 def test_a_model_without_feature_settings_is_refused(model, transcribe):
     replace(ModelFile.load(model), features=None).save(model)
     assert "features that were made elsewhere" in transcribe(write("a.wav", "a"), status=1).err
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("kind", ["hybrid", "attention", "transducer"])
-def test_a_gpu_gives_the_same_words(tmp_path, kind):
-    samples, truth = say(TEXT)
-    recognizer = Recognizer.load(tone_model(tmp_path, kind), ngpu=1)
-    assert_timed(recognizer.transcribe(torch.from_numpy(samples).cuda(), RATE).words, truth)
-    assert_timed(recognizer.align(samples, TEXT, RATE).words, truth)

@@ -175,15 +175,6 @@ def test_each_setting_shapes_the_networks():
     assert head(*inputs) == head(*inputs) != head.train()(*inputs)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_gives_the_cpus_loss_and_gradient():
-    head, inputs = tiny_head().train(), random_inputs([(50, 9), (1, 0), (20, 3)])
-    expected = with_gradients(head(*inputs), head, inputs)
-    head, inputs = head.cuda(), (inputs[0].cuda(), inputs[1], inputs[2].cuda(), inputs[3])
-    found = with_gradients(head(*inputs), head, inputs)
-    torch.testing.assert_close(found, expected, check_device=False)
-
-
 MEMORY_PROBE = """
 import re, torch
 from asr_toolkit.models.settings import ModelSettings

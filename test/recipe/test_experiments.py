@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -38,7 +39,7 @@ def test_a_run_writes_and_shows_its_results(original_finished):
     assert (score["utterances"], score["words"]) == (2, 4)
     for text in (recipe.output, (decode / "../RESULTS.md").read_text()):
         assert f"| {score['wer']:.2f} " in text
-    assert "main/loss" in recipe.output  # the training table
+    assert re.search(r"^ *epoch +update +time .*\bloss\b", recipe.output, re.MULTILINE)
 
 
 def test_a_rerun_does_nothing(finished):
