@@ -32,7 +32,7 @@ def plan(device: str, datadir: Path | None, work: Path) -> list[list[Check]]:
         [
             Check("doctor", ["-m", "asr_toolkit", "doctor", *doctor], 120),
             tests("models", "test/gpu/test_losses.py"),
-            tests("updates", "test/gpu/test_graphs.py"),
+            tests("updates", "test/gpu/test_updates.py"),
             tests("search", "test/gpu/test_searches.py"),
             tests("commands", "test/gpu/test_commands.py"),
             tests("workers", "test/gpu/test_worker_groups.py"),

@@ -2,7 +2,6 @@
 
 import math
 from importlib import import_module
-from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -15,16 +14,6 @@ from asr_toolkit.models.initialization import initialize
 from asr_toolkit.models.normalizer import Normalizer
 from asr_toolkit.models.settings import ModelSettings
 from asr_toolkit.models.transducer import Transducer
-
-
-class Networks(Protocol):
-    """What runs the encoder and the decoder: the model itself, or a faster stand-in."""
-
-    def encode(self, features: Tensor, lengths: Tensor, *early: list[Encoded]) -> Encoded: ...
-
-    def decode(
-        self, encoded: Tensor, lengths: Tensor, labels: Tensor, use_own_guess: Tensor | None
-    ) -> Tensor: ...
 
 
 class HybridModel(nn.Module):
@@ -63,23 +52,15 @@ class HybridModel(nn.Module):
         """From features as stored to (batch, encoder frames, eprojs), and the new lengths."""
         return self.encoder(self.normalizer(features, lengths), lengths, *early)
 
-    def decode(
-        self, encoded: Tensor, lengths: Tensor, labels: Tensor, use_own_guess: Tensor | None = None
-    ) -> Tensor:
-        """The decoder's logits under teacher forcing, (batch, tokens + 1, outputs)."""
-        assert self.decoder is not None
-        return self.decoder(encoded, lengths, labels, use_own_guess)[0]
-
-    def forward(self, batch: Batch, networks: Networks | None = None) -> Losses:
-        networks = networks or self
+    def forward(self, batch: Batch) -> Losses:
         early_share = self.settings.interctc_weight if self.training and self.ctc else 0
         early: list[Encoded] = []
         asked = [early] if early_share else []  # so that a simple encoder needn't know of it
-        encoded, lengths = networks.encode(batch.features, batch.feature_lengths, *asked)
+        encoded, lengths = self.encode(batch.features, batch.feature_lengths, *asked)
         count, ctc_share = len(lengths), self.settings.mtlalpha
         parts, figures, ctc_frames = [], {}, None
         if self.decoder is not None:
-            logits = networks.decode(encoded, lengths, batch.labels, batch.use_own_guess)
+            logits, _ = self.decoder(encoded, lengths, batch.labels, batch.use_own_guess)
             losses, correct = self._attention_losses(logits, batch)
             parts.append((1 - ctc_share) * losses)
             figures["loss_att"] = (losses.detach().sum(), count)

@@ -1,14 +1,12 @@
-"""How torch runs a model. Only commands change what is process-wide, never library calls."""
+"""Process-wide settings for the commands that run models. Library calls leave them alone."""
 
 import ctypes
 import os
 import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
 
 import torch
-from torch import Tensor
 
 from asr_toolkit.errors import UserError
 
@@ -60,23 +58,3 @@ def mixed_precision(device: torch.device, dtype: str) -> Iterator[None]:
             # Torch hands a CPU's LSTM to oneDNN even where that has no 16-bit kernel.
             stack.enter_context(torch.backends.mkldnn.flags(enabled=False, allow_tf32=None))
         yield
-
-
-def side_by_side(
-    first: Callable[[], Tensor], second: Callable[[], Tensor], device: torch.device
-) -> tuple[Tensor, Tensor]:
-    """Both results. In a CUDA graph they are computed at once, and so are their gradients."""
-    if device.type != "cuda" or not torch.cuda.is_current_stream_capturing():
-        return first(), second()
-    main, side = torch.cuda.current_stream(), _side_stream(device)
-    side.wait_stream(main)
-    with torch.cuda.stream(side):
-        other = second()
-    own = first()
-    main.wait_stream(side)
-    return own, other
-
-
-@cache
-def _side_stream(device: torch.device) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device, priority=-1)  # from another pool than any capture's stream

@@ -103,7 +103,6 @@ class RunSettings:
     device: str = setting("auto", "cpu runs the workers on CPU cores", choices=("auto", "cpu"))
     num_nodes: int = setting(1, "machines, each with --ngpu workers", minimum=1)
     dist_backend: str = setting("nccl", "how workers on GPUs talk", choices=("nccl", "gloo"))
-    cuda_graphs: bool = setting(True, "on a GPU, replay the encoder and decoder as CUDA graphs")
     snapshot_minutes: float = setting(10.0, "time between snapshots within an epoch", minimum=0)
     save_interval_iters: int = setting(0, "also take one every so many updates", minimum=0)
     keep_snapshots: int = setting(2, "snapshots kept", minimum=1)

@@ -17,10 +17,8 @@ import torch
 from asr_toolkit.batching.examples import Example, collate
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.models.batch import Losses
-from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.models.runtime import is_out_of_memory, mixed_precision
 from asr_toolkit.text.tokenizer import Tokenizer
-from asr_toolkit.training.graphs import ModelGraphs
 from asr_toolkit.training.models import Model
 from asr_toolkit.training.optimizers import learning_parameters, make_optimizer
 from asr_toolkit.training.settings import OptimizerSettings
@@ -39,7 +37,6 @@ class Updater:
         tokenizer: Tokenizer,
         settings: OptimizerSettings,
         workers: Workers,
-        use_graphs: bool = True,
     ) -> None:
         self.model, self.tokenizer = model, tokenizer
         self.settings, self.workers = settings, workers
@@ -56,9 +53,6 @@ class Updater:
             parameter.grad = part.view_as(parameter)
         self.scaler.scale(self.gradient[:1])  # a worker with no utterance must have a scale too
         self._suspects: list[str] = []
-        self.graphs: ModelGraphs | None = None
-        if use_graphs and workers.device.type == "cuda" and isinstance(model, HybridModel):
-            self.graphs = ModelGraphs(model)
 
     def state_dict(self) -> dict[str, Any]:
         parts: dict[str, Any] = {
@@ -129,11 +123,8 @@ class Updater:
 
     def _forward(self, piece: Sequence[Example]) -> Losses:
         self.workers.watchdog.step()
-        batch = collate(piece, self.workers.device)
         with mixed_precision(self.workers.device, self.settings.train_dtype):
-            if self.graphs and self.model.training:
-                return self.model(batch, self.graphs)
-            return self.model(batch)
+            return self.model(collate(piece, self.workers.device))
 
     def _seed_dropout(self, iteration: int) -> None:
         """From the update's number, so that a continued run draws what an unbroken one would."""
@@ -152,14 +143,8 @@ class Updater:
                 if not is_out_of_memory(error):
                     raise
             # Outside the handler, whose traceback keeps the failed attempt's tensors alive.
-            had_graphs, self.graphs = self.graphs is not None, None
             gc.collect()  # an error from another thread is part of a cycle
             torch.cuda.empty_cache()
-            if had_graphs:  # their memory may be enough
-                logger.info(
-                    f"Worker {self.workers.rank} is short of memory, so uses no CUDA graphs."
-                )
-                continue
             largest = max(map(len, pieces))
             if largest == 1:
                 longest = max((piece[0] for piece in pieces), key=lambda one: len(one.features))

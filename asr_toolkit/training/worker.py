@@ -34,9 +34,7 @@ def train(job: Job, placement: Placement, stop: StopRequest) -> int:
         workers = Workers(placement, setup.run, watchdog)
         check_device(workers.device, setup.optimizer.train_dtype)
         model_file, loaded = first_model(job, workers.device)
-        updater = Updater(
-            model_file.model, data.tokenizer, setup.optimizer, workers, setup.run.cuda_graphs
-        )
+        updater = Updater(model_file.model, data.tokenizer, setup.optimizer, workers)
         snapshots = Snapshots(outdir, job.identity, job.updates_per_epoch)
         models = EpochModels(outdir, setup, type(model_file))
 

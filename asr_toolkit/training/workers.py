@@ -112,5 +112,4 @@ def _choose_device(placement: Placement, run: RunSettings) -> torch.device:
     device = torch.device("cuda", placement.local_rank % torch.cuda.device_count())
     with diagnosing("starting CUDA", device):
         torch.cuda.set_device(device)
-    torch.backends.cuda.matmul.fp32_precision = "tf32"  # as cuDNN's layers have it already
     return device

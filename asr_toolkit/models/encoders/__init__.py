@@ -12,20 +12,17 @@ class EncoderKind(NamedTuple):
     module: str  # in this package
     name: str  # of the class
     stride: int  # feature frames to an encoder frame, before any --subsample; lengths round up
-    is_capturable: bool = False  # in a CUDA graph: it takes lengths on the GPU, and reads none back
 
 
 VGG_STRIDE = 4
 RECURRENT_ENCODERS = {
-    front + direction + cell + projection: EncoderKind(
-        "recurrent", "RecurrentEncoder", stride, True
-    )
+    front + direction + cell + projection: EncoderKind("recurrent", "RecurrentEncoder", stride)
     for front, stride in (("", 1), ("vgg", VGG_STRIDE))
     for direction in ("b", "")
     for cell in ("lstm", "gru")
     for projection in ("", "p")
 }
 ENCODERS = RECURRENT_ENCODERS | {
-    "conformer": EncoderKind("conformer", "Conformer", 4, True),
-    "deepspeech2": EncoderKind("deepspeech2", "DeepSpeech2", 4, True),
+    "conformer": EncoderKind("conformer", "Conformer", 4),
+    "deepspeech2": EncoderKind("deepspeech2", "DeepSpeech2", 4),
 }

@@ -6,7 +6,6 @@ from torch import Tensor, nn
 from asr_toolkit.models import cpu
 from asr_toolkit.models.batch import Encoded, strided_lengths
 from asr_toolkit.models.encoders.vgg import Vgg
-from asr_toolkit.models.runtime import side_by_side
 from asr_toolkit.models.settings import ModelSettings
 
 
@@ -48,14 +47,11 @@ class RecurrentLayer(nn.Module):
             from asr_toolkit.models.cpu.lstm import lstm
 
             return lstm(sequences, lengths, [one for one in (self.ahead, self.back) if one])
-        if (back := self.back) is None:
-            return self.ahead(sequences)[0]
-        both = side_by_side(
-            lambda: self.ahead(sequences)[0],
-            lambda: _reverse_each(back(_reverse_each(sequences, lengths))[0], lengths),
-            sequences.device,
-        )
-        return torch.cat(both, dim=2)
+        states = self.ahead(sequences)[0]
+        if self.back is None:
+            return states
+        backward = self.back(_reverse_each(sequences, lengths))[0]
+        return torch.cat([states, _reverse_each(backward, lengths)], dim=2)
 
 
 class RecurrentEncoder(nn.Module):

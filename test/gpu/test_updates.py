@@ -1,4 +1,4 @@
-"""The trainer's gradient on a GPU, where CUDA graphs replay it, against the CPU's."""
+"""The trainer's gradient on a GPU against the CPU's."""
 
 import logging
 from copy import deepcopy
@@ -18,7 +18,6 @@ from asr_toolkit.training.watchdog import Watchdog
 from asr_toolkit.training.workers import Workers
 
 CPU = torch.device("cpu")
-# Two padded shapes in turn. Each is run plainly, then captured, then replayed on other lengths.
 SIZES = [
     ((61, 4), (18, 2), (33, 0)),
     ((90, 5), (70, 1)),
@@ -29,14 +28,14 @@ SIZES = [
 ]
 
 
-def updater_on(device, model, use_graphs=True, **settings):
+def updater_on(device, model, **settings):
     placement, run = Placement(0, 1), RunSettings(ngpu=int(device.type == "cuda"))
     workers = Workers(placement, run, Watchdog(placement, Path(), 1))
     settings = OptimizerSettings(**{"train_dtype": "float64", "opt": "sgd"} | settings)
     model = deepcopy(model).to(
         device, torch.float64 if "64" in settings.train_dtype else torch.float
     )
-    return Updater(model.train(), CHARACTERS, settings, workers, use_graphs)
+    return Updater(model.train(), CHARACTERS, settings, workers)
 
 
 def gradient(updater, *pieces, iteration=1):
@@ -56,11 +55,6 @@ def batches(guess=False):
         yield examples
 
 
-def replayed(updater):
-    parts = (updater.graphs.encoder, updater.graphs.decoder) if updater.graphs else ()
-    return [sum(graph is not None for graph in part.graphs.values()) for part in parts]
-
-
 @pytest.mark.parametrize("kind", every_kind())
 def test_each_kind_of_model_as_its_weights_change(kind, device):
     model = tiny_model(**every_kind()[kind])
@@ -68,8 +62,6 @@ def test_each_kind_of_model_as_its_weights_change(kind, device):
     for batch in batches():
         assert error(gradient(ours, batch), gradient(plain, batch)) < 1e-9
         assert ours.apply(0.05, 0, 1) and plain.apply(0.05, 0, 1)
-    if device.type == "cuda":
-        assert replayed(ours) == [2, 2 * model.settings.has_decoder]
 
 
 @pytest.mark.parametrize("frozen", ["", "enc", "dec", "enc,dec"])
@@ -81,7 +73,7 @@ def test_frozen_parts_scheduled_sampling_and_accumulation(frozen, device):
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
 @pytest.mark.parametrize("kind", ["vggblstm", "conformer"])
-def test_a_replay_draws_the_dropout_of_a_plain_run_with_todays_weights(kind, dtype, device):
+def test_a_continued_run_draws_the_dropout_of_an_unbroken_one(kind, dtype, device):
     model = tiny_model(**every_kind()[kind], dropout_rate=0.3, dropout_rate_decoder=0.3)
     ours, batch = updater_on(device, model, train_dtype=dtype), next(batches())
     for iteration in (1, 2, 3):
@@ -97,9 +89,8 @@ def test_a_card_that_really_runs_out_of_memory(device, caplog):
     if device.type != "cuda":
         pytest.skip("a CPU's allocator has no limit to set")
     model, batch = tiny_model(vgg_channels=64), random_examples(*[(2000, 5)] * 32)
-    expected = gradient(updater_on(device, model, use_graphs=False), batch)
+    expected = gradient(updater_on(device, model), batch)
     ours = updater_on(device, model)
-    gradient(ours, *batches())
     torch.cuda.empty_cache()
     allowed = torch.cuda.memory_reserved() + 500e6
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
@@ -108,5 +99,5 @@ def test_a_card_that_really_runs_out_of_memory(device, caplog):
             found = gradient(ours, batch)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert "uses no CUDA graphs" in caplog.text and "tries again in pieces" in caplog.text
+    assert "tries again in pieces" in caplog.text
     assert error(found, expected) < 1e-9
