@@ -127,12 +127,21 @@ def _parse(name: str, value: str, recordings: Table) -> dict:
         if not 0.1 <= (speed := _number(value)) <= 10:
             raise ValueError(f"expected a speed from 0.1 to 10, not {value}")
         return {"speed": speed}
-    if len(parts := value.split()) != 3:
-        raise ValueError(f"expected a recording, a start and an end, not {value!r}")
+    if len(parts := value.split()) not in (3, 4):
+        raise ValueError(
+            f"expected a recording, a start and an end, and perhaps a channel, not {value!r}"
+        )
     start, end = checked_span(_number(parts[1]), _number(parts[2]))
     if not (audio := recordings.values.get(recording := clean_key(parts[0]))):
         raise ValueError(f"its recording {recording} has no audio in wav.scp")
-    return {"audio": audio, "recording": recording, "start": start, "end": end}
+    channel = _channel(parts[3]) if parts[3:] else None
+    return {"audio": audio, "recording": recording, "start": start, "end": end, "channel": channel}
+
+
+def _channel(text: str) -> int:
+    if not text.isdecimal():
+        raise ValueError(f"expected a channel, 0 for the left or 1 for the right, not {text!r}")
+    return int(text)
 
 
 def _number(text: str) -> float:
@@ -168,6 +177,7 @@ def _tables_of(utterances: list[Utterance]) -> dict[str, dict[str, str]]:
     if any(each.is_segment for each in utterances):
         tables["segments"] = {
             each.id: f"{each.recording or each.id} {each.start} {each.end or -1}"
+            + ("" if each.channel is None else f" {each.channel}")
             for each in utterances
         }
     if any(each.speed != 1 for each in utterances):

@@ -14,10 +14,11 @@ class Utterance:
     start: float = 0.0  # seconds into the recording, before any change of speed
     end: float | None = None  # None is the recording's end
     speed: float = 1.0
+    channel: int | None = None  # counted from 0; None is the mix of the channels
 
     @property
     def is_segment(self) -> bool:
-        return bool(self.recording or self.start or self.end is not None)
+        return bool(self.recording or self.start or self.end is not None or self.channel is not None)
 
 
 def checked_span(start: float, end: float) -> tuple[float, float | None]:
