@@ -3,7 +3,6 @@
 import os
 import select
 import signal
-import struct
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -28,7 +27,7 @@ def is_command(source: str) -> bool:
 
 
 def run_command(source: str, output: IO[bytes]) -> None:
-    """Write what the command `source` prints into the file `output`, and rewind it."""
+    """Write what the command `source` prints into the file `output`."""
     timeout = _timeout()
     with (
         tempfile.TemporaryFile() as stderr,
@@ -50,9 +49,6 @@ def run_command(source: str, output: IO[bytes]) -> None:
             stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - _STDERR_BYTES))
             said = " ".join(stderr.read().decode(errors="replace").split())
             raise CommandError(f"the command {failure}. Its stderr: {said or '(nothing)'}")
-    _mend_wav_length(output)
-    output.flush()
-    os.lseek(output.fileno(), 0, os.SEEK_SET)  # libsndfile reads through the descriptor
 
 
 def _timeout() -> float:
@@ -84,26 +80,3 @@ def _collect(process: subprocess.Popen[bytes], output: IO[bytes], timeout: float
     if status not in (0, _STOPPED_BY_READER):
         return f"failed with status {status}"
     return None if output.tell() else "wrote nothing"
-
-
-def _mend_wav_length(file: IO[bytes]) -> None:
-    """A program that writes to a pipe can't go back to its header, so it guesses the length."""
-    size = file.seek(0, os.SEEK_END)
-    file.seek(0)
-    if (header := file.read(12))[:4] != b"RIFF" or header[8:] != b"WAVE":
-        return
-    position, data_start = 12, 0
-    while position + 8 <= size:
-        file.seek(position)
-        name, length = struct.unpack("<4sI", file.read(8))
-        if not name.strip().isalnum():
-            break
-        if name == b"data" and not data_start:
-            data_start = position + 8
-        position += 8 + length + length % 2
-    # The header is true if its chunks end with the file, give or take a last padding byte.
-    if data_start and position not in (size, size + 1):
-        file.seek(data_start - 4)
-        file.write(struct.pack("<I", size - data_start))
-    file.seek(4)
-    file.write(struct.pack("<I", size - 8))

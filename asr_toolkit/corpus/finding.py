@@ -9,9 +9,12 @@ from asr_toolkit.errors import UserError
 
 # Lossless first: that is the choice when one stem has several files.
 AUDIO_SUFFIXES = (
-    *(".wav", ".flac", ".sph", ".aiff", ".aif", ".au", ".caf", ".w64"),
+    *(".wav", ".flac", ".sph", ".aiff", ".aif", ".aifc", ".au", ".caf", ".w64", ".rf64"),
+    *(".shn", ".wv", ".ape", ".tta"),
     *(".opus", ".ogg", ".oga", ".mp3"),
-    *(".m4a", ".aac", ".wma", ".webm"),  # not decoded here, but found so that the user is told
+    *(".m4a", ".m4b", ".aac", ".wma", ".mka", ".weba", ".mp2", ".ac3", ".spx", ".amr", ".3ga"),
+    *(".webm", ".mp4", ".m4v", ".mov", ".mkv", ".avi", ".ogv", ".wmv", ".flv", ".3gp"),
+    *(".mpg", ".mpeg", ".mts", ".m2ts", ".mxf"),
 )
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from asr_toolkit.corpus.audio import by_recording
-from asr_toolkit.corpus.plain_wav import read_plain_wav
-from asr_toolkit.corpus.recording import AudioError, open_recording, require_span
+from asr_toolkit.corpus.audio import by_recording, read_plain_clip
+from asr_toolkit.corpus.recording import Recording, open_recording, require_span
+from asr_toolkit.corpus.samples import AudioError
 from asr_toolkit.corpus.utterance import Utterance
 
 
@@ -14,31 +14,43 @@ class Probe(NamedTuple):
     seconds: float = 0.0
     rate: int = 0
     fault: str = ""
-    in_segment: bool = False  # the recording is sound, and the fault lies in the segment's times
+    in_segment: bool = False  # the recording is sound, and the fault lies in the segment's line
 
 
 def probe(utterances: Iterable[Utterance], *, decode: bool = False) -> Iterator[Probe]:
-    """Open each recording once. Only with `decode` is damage inside a file found."""
+    """Open each recording once. Only with `decode` is all damage inside a file found."""
     for source, group in by_recording(utterances).items():
-        try:
-            seconds, rate = _length_and_rate(source, decode)
-            if not seconds:
-                raise AudioError(f"{source}: the audio is empty.")
-        except AudioError as error:
-            yield from (Probe(utterance, fault=str(error)) for utterance in group)
+        if (clip := read_plain_clip(source, group)) and (count := len(clip.values)):
+            yield from (Probe(each, count / clip.rate / each.speed, clip.rate) for each in group)
             continue
-        for utterance in group:
-            try:
-                require_span(source, utterance.start, utterance.end, seconds)
-            except AudioError as error:
-                yield Probe(utterance, fault=str(error), in_segment=True)
-                continue
-            length = min(utterance.end or seconds, seconds) - utterance.start
-            yield Probe(utterance, length / utterance.speed, rate)
+        try:
+            with open_recording(source) as recording:
+                probes = _probe_recording(recording, group, decode)
+        except AudioError as error:
+            probes = [Probe(each, fault=str(error)) for each in group]
+        yield from probes
 
 
-def _length_and_rate(source: str, decode: bool) -> tuple[float, int]:
-    if plain := read_plain_wav(source, decode):
-        return plain.seconds, plain.rate
-    with open_recording(source) as recording:
-        return recording.seconds(decode), recording.rate
+def _probe_recording(recording: Recording, group: list[Utterance], decode: bool) -> list[Probe]:
+    faults = {}
+    for each in group:
+        try:
+            recording.blocks(each)  # chooses or compares the channels
+        except AudioError as error:
+            faults[each] = str(error)
+    if not (seconds := recording.seconds(decode)):
+        raise AudioError(f"{recording.source}: the audio is empty.")
+    probes = []
+    for each in group:
+        try:
+            require_span(recording.source, each.start, each.end, seconds)
+        except AudioError as error:
+            faults[each] = str(error)
+        if loss := recording.loss(each):
+            probes.append(Probe(each, fault=loss))
+        elif each in faults:
+            probes.append(Probe(each, fault=faults[each], in_segment=each.is_segment))
+        else:
+            length = min(each.end or seconds, seconds) - each.start
+            probes.append(Probe(each, length / each.speed, recording.recorded_rate))
+    return probes

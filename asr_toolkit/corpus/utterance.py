@@ -18,7 +18,9 @@ class Utterance:
 
     @property
     def is_segment(self) -> bool:
-        return bool(self.recording or self.start or self.end is not None or self.channel is not None)
+        return bool(
+            self.recording or self.start or self.end is not None or self.channel is not None
+        )
 
 
 def checked_span(start: float, end: float) -> tuple[float, float | None]:

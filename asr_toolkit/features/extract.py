@@ -4,19 +4,20 @@ import heapq
 import logging
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from asr_toolkit.corpus.audio import AudioError, by_recording, iter_audio
+from asr_toolkit.corpus.audio import AudioError, by_recording, map_audio
 from asr_toolkit.corpus.datadir import Utterance
+from asr_toolkit.corpus.faults import Fault, listing
 from asr_toolkit.corpus.screening import are_too_many
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.features import dump
 from asr_toolkit.features.cmvn import empty_stats, stats_of
-from asr_toolkit.features.fbank import fbank
+from asr_toolkit.features.fbank import stream_fbank
 from asr_toolkit.features.settings import FeatureSettings, StoreSettings
 from asr_toolkit.features.stores import SUFFIXES, open_store
 from asr_toolkit.files import write_json
@@ -73,16 +74,24 @@ def extract_part(
     # each utterance, which saves a tenth of the time in page faults.
     np.empty(30 << 20, np.uint8)
     stats = empty_stats(features.n_mels)
-    rows, unreadable = [], {}
+    rows, unreadable, damaged = [], {}, []
+
+    def compute(blocks: Iterator[np.ndarray]) -> np.ndarray:
+        return np.concatenate(list(stream_fbank(blocks, features)))
+
     with open_store(store_path, store) as write:
-        for utterance, samples in iter_audio(utterances, features.sample_rate):
-            if isinstance(samples, AudioError):
-                cause = str(samples).removeprefix(f"{utterance.id}: ")
+        for utterance, matrix, loss in map_audio(utterances, features.sample_rate, compute):
+            # A clip that lacks some of its words can be scored, but would mislead training.
+            if isinstance(matrix, AudioError) or (loss and skip_unreadable):
+                cause = loss or str(matrix).removeprefix(f"{utterance.id}: ")
                 unreadable[utterance.id] = " ".join(cause.split())
                 continue
-            matrix = fbank(samples, features)
+            if loss:
+                damaged.append(Fault(utterance.id, loss))
             stats += stats_of(matrix)
             rows.append((utterance.id, write(utterance.id, matrix), len(matrix)))
+        if damaged:
+            logger.warning(f"Using what is there of these clips:\n{listing(damaged)}")
         if unreadable and not skip_unreadable:
             advice = "Mend them, or give --skip-unreadable to leave them out of a training set."
             raise _unreadable_error(unreadable, len(utterances), advice)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, overload
 
-from asr_toolkit.corpus.recording import AudioError
+from asr_toolkit.corpus.audio import AudioError
 from asr_toolkit.errors import UserError
 from asr_toolkit.inference.aligning import align
 from asr_toolkit.inference.cut_settings import CutSettings, transcribing_parser

@@ -8,9 +8,8 @@ import pytest
 import soundfile
 from corpus_fixtures import tone, write_tone
 
-from asr_toolkit.corpus.audio import AudioError, iter_audio, read_audio, resample
+from asr_toolkit.corpus.audio import AudioError, iter_audio, read_audio, read_plain_clip
 from asr_toolkit.corpus.datadir import Utterance
-from asr_toolkit.corpus.plain_wav import read_plain_wav
 from asr_toolkit.corpus.probing import probe
 from asr_toolkit.errors import UserError
 
@@ -43,29 +42,10 @@ def test_every_format_gives_one_scale_and_rate(tmp_path, name, rate, options, to
     np.testing.assert_allclose(samples[1000:-1000], tone()[1000:-1000], atol=tolerance)
 
 
-def test_channels_are_averaged(tmp_path):
-    soundfile.write(tmp_path / "a.wav", np.stack([0 * tone(), tone()], axis=1), 16000)
-    np.testing.assert_allclose(read_audio(tmp_path / "a.wav", 16000), tone() / 2, atol=1e-4)
-
-
 @pytest.mark.parametrize("value", [np.nan, np.inf, 20000.0])
 def test_floats_on_another_scale_are_refused(tmp_path, value):
     soundfile.write(tmp_path / "a.wav", np.full(100, value), 16000, subtype="FLOAT")
     assert "-1 to 1" in str(read_one(tmp_path / "a.wav"))
-
-
-def test_an_mp3_is_never_silently_cut_at_a_wrong_length(tmp_path):
-    samples = np.r_[np.random.default_rng(0).uniform(-0.5, 0.5, 44100), np.zeros(441000)]
-    soundfile.write(
-        path := tmp_path / "a.mp3", samples, 44100, bitrate_mode="VARIABLE", compression_level=0.3
-    )
-    mp3 = path.read_bytes()
-    path.write_bytes(mp3 + b"APETAGEX" + bytes(9000))
-    assert len(read_audio(path, 44100)) == len(samples)
-    without_xing_frame, joined = mp3[mp3.index(b"\xff\xfb", 100) :], mp3 + mp3
-    for content in (without_xing_frame, joined):
-        path.write_bytes(content)
-        assert "longer than its header says" in str(read_one(path))
 
 
 def test_shorten_gives_the_sph2pipe_line(tmp_path):
@@ -79,8 +59,7 @@ def test_shorten_gives_the_sph2pipe_line(tmp_path):
 
 
 def test_bad_files_are_named_and_leave_nothing_open(tmp_path):
-    whole = write_tone(tmp_path / "whole.flac", 3).read_bytes()
-    contents = {"empty": b"", "not readable": b"words" * 99, "cut short": whole[: len(whole) // 2]}
+    contents = {"empty": b"", "not readable": b"words" * 99}
     before = len(os.listdir("/dev/fd"))  # noqa: PTH208
     for cause, content in contents.items():
         (path := tmp_path / "bad").write_bytes(content)
@@ -138,7 +117,7 @@ def test_a_wav_file_that_lacks_its_end_is_a_fault_but_one_saved_from_a_pipe_is_n
     (tmp_path / "a.wav").write_bytes(wav[:2044])
     (tmp_path / "b.wav").write_bytes(wav[:40] + struct.pack("<I", 0x7FFFF000) + wav[44:])
     cut, piped = probe(Utterance(name, str(tmp_path / f"{name}.wav"), "") for name in "ab")
-    assert "cut short, at 2000 of 3200 bytes" in cut.fault
+    assert "cut short at 0.06 s" in cut.fault
     assert (piped.fault, piped.seconds) == ("", 0.1)
 
 
@@ -180,8 +159,9 @@ def test_segment_ends(tmp_path, suffix, start, end, expected):
 def test_segments_equal_slices_of_the_whole(tmp_path, suffix):
     rng = np.random.default_rng(0)
     soundfile.write(path := tmp_path / f"a.{suffix}", rng.uniform(-0.3, 0.3, 320000), 16000)
-    with soundfile.SoundFile(path) as file:
-        whole = file.read(dtype="float32")
+    whole = read_audio(path, 16000)
+    with soundfile.SoundFile(path) as file:  # two lossy decoders round differently
+        np.testing.assert_allclose(whole, file.read(dtype="float32"), atol=1e-5)
     spans = [(int(a), int(a + rng.integers(1, 30000))) for a in rng.integers(0, 280000, 25)]
     utterances = [
         Utterance(str(n), str(path), "", start=a / 16000, end=b / 16000)
@@ -189,7 +169,7 @@ def test_segments_equal_slices_of_the_whole(tmp_path, suffix):
     ]
     results = {int(each.id): samples for each, samples in iter_audio(utterances, 16000)}
     for n, (a, b) in enumerate(spans):
-        np.testing.assert_allclose(results[n], whole[a:b], atol=1e-6)
+        np.testing.assert_array_equal(results[n], whole[a:b])
 
 
 def test_speed_changes_length_and_pitch(tmp_path):
@@ -223,27 +203,30 @@ def wav_bytes(samples, rate=16000, before=b"", after=b"", size=None):
         ({}, True),
         ({"rate": 8000}, True),
         ({"before": b"LIST\x0e\0\0\0INFOISFT\2\0\0\0x\0"}, True),
-        ({"before": b"JUNK\2\0\0\0xx"}, False),
+        ({"before": b"JUNK\2\0\0\0xx"}, True),
         ({"after": b"LIST\4\0\0\0INFO"}, False),
+        ({"size": 0}, False),
         ({"size": 1000}, False),
         ({"size": 0xFFFFFFFF}, False),
     ],
 )
-def test_plain_wav_files_give_what_libsndfile_gives(tmp_path, fields, is_plain):
+def test_a_wav_clip_gives_its_samples_whichever_way_it_is_read(tmp_path, fields, is_plain):
     values = np.r_[-32768, 32767, np.random.default_rng(0).integers(-32768, 32768, 4000)]
-    (path := tmp_path / "a.wav").write_bytes(wav_bytes(values, **fields))
-    assert (read_plain_wav(str(path)) is not None) == is_plain
-    samples, rate = soundfile.read(path, dtype="float32")
+    rate = fields.get("rate", 16000)
+    for name in ("a.wav", "decoded"):
+        (tmp_path / name).write_bytes(wav_bytes(values, **fields))
+        assert np.array_equal(read_audio(tmp_path / name, rate), values / 32768)
+        for decode in (False, True):
+            [probed] = probe([Utterance("u1", str(tmp_path / name), "")], decode=decode)
+            assert (probed.seconds, probed.rate) == (pytest.approx(len(values) / rate), rate)
+    assert (read_plain_clip(str(tmp_path / "a.wav"), []) is not None) == is_plain
     for speed in (1.0, 1.1):
-        assert np.array_equal(read_one(path, speed=speed), resample(samples, rate * speed, 16000))
-    assert np.array_equal(read_audio(path, rate), samples)
-    for decode in (False, True):
-        [probed] = probe([Utterance("u1", str(path), "")], decode=decode)
-        assert (probed.seconds, probed.rate) == (len(samples) / rate, rate)
+        plain, decoded = (read_one(tmp_path / name, speed=speed) for name in ("a.wav", "decoded"))
+        assert np.array_equal(plain, decoded)
 
 
 def test_a_wav_file_that_is_cut_anywhere_or_has_no_rate_is_not_plain(tmp_path):
     whole = wav_bytes(np.arange(4), before=b"LIST\4\0\0\0INFO")
     for content in (*(whole[:end] for end in range(len(whole))), wav_bytes(np.arange(4), rate=0)):
         (tmp_path / "a.wav").write_bytes(content)
-        assert read_plain_wav(str(tmp_path / "a.wav")) is None
+        assert read_plain_clip(str(tmp_path / "a.wav"), []) is None

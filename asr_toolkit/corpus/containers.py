@@ -1,0 +1,114 @@
+"""What FFmpeg doesn't tell of a file: where files were joined with `cat`, and if it is whole."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import IO
+
+# A program that writes to a pipe can't go back to its header, and puts a huge size there.
+PLACEHOLDER_BYTES = 0x7E000000
+_RIFF_SLACK = 256  # some writers count their own header twice
+_FLAC_START = re.compile(rb'fLaC[\0\x80]\0\0"')
+_OGG_START = re.compile(rb"OggS\0\x02\0{8}")
+_OGG_HEADER, _LONGEST_OGG_PAGE = 27, 65_307
+_OGG_LAST_PAGE = 4  # a flag
+_SCAN_BYTES, _SCAN_OVERLAP = 1 << 18, 16
+
+
+class Slice:
+    """Some of a file's bytes, as a file with a position of its own.
+
+    It has no name, so FFmpeg tells its format by content, and has no folder to look in.
+    """
+
+    def __init__(self, file: "IO[bytes] | Slice", start: int, end: int) -> None:
+        self._file, self._start, self._position = file, start, 0
+        self.size = end - start
+
+    def at(self, position: int, count: int) -> bytes:
+        self._file.seek(self._start + position)
+        return self._file.read(max(0, min(count, self.size - position)))
+
+    def read(self, count: int) -> bytes:
+        data = self.at(self._position, count)
+        self._position += len(data)
+        return data
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self.size)[whence])
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+
+def joined_files(file: Slice) -> list[Slice]:
+    """The files that this one was joined from, each with its own header, rate and clock."""
+    finders = {b"RIFF": _riff_starts, b"OggS": _ogg_starts, b"fLaC": _flac_starts}
+    starts = finders[magic](file) if (magic := file.at(0, 4)) in finders else ()
+    return [Slice(file, *span) for span in pairwise(sorted({0, *starts, file.size}))] or [file]
+
+
+def lacks_its_end(file: Slice) -> bool:
+    """Whether a WAV or Ogg file stops in the middle of what it has begun."""
+    magic = file.at(0, 4)
+    if magic == b"RIFF":
+        return file.size + _RIFF_SLACK < _chunk_end(file, 0) < PLACEHOLDER_BYTES
+    return magic == b"OggS" and _ogg_page_end(file, _last_ogg_page(file)) > file.size
+
+
+def is_left_open(file: Slice) -> bool:
+    """Whether an Ogg file lacks the mark of its last page, which some recorders never write."""
+    if file.at(0, 4) != b"OggS":
+        return False
+    return not int.from_bytes(file.at(_last_ogg_page(file) + 5, 1)) & _OGG_LAST_PAGE
+
+
+def holds_samples_at(file: Slice, position: int) -> bool:
+    """Whether a WAV file goes on with audio where its header says that the audio ends."""
+    if file.size - position < 8:
+        return False
+    head = file.at(position, 9).removeprefix(b"\0")  # chunks are padded to an even size
+    is_chunk = re.match(rb"[\w ]{4}", head) and (
+        int.from_bytes(head[4:8], "little") <= file.size - position + _RIFF_SLACK
+    )
+    return not is_chunk and not head.startswith((b"ID3", b"TAG", b"APETAGEX"))
+
+
+def _chunk_end(file: Slice, start: int) -> int:
+    return start + 8 + int.from_bytes(file.at(start + 4, 4), "little")
+
+
+def _riff_starts(file: Slice) -> Iterator[int]:
+    start = 0
+    while file.at(start := _chunk_end(file, start), 4) == b"RIFF":
+        yield start
+
+
+def _flac_starts(file: Slice) -> list[int]:
+    return _find(file, _FLAC_START)
+
+
+def _ogg_starts(file: Slice) -> set[int]:
+    """First pages that follow each other belong to one file, such as its video and audio."""
+    pages = _find(file, _OGG_START)
+    return set(pages) - {_ogg_page_end(file, page) for page in pages}
+
+
+def _find(file: Slice, pattern: re.Pattern[bytes]) -> list[int]:
+    return [
+        offset + match.start()
+        for offset in range(0, file.size, _SCAN_BYTES)
+        for match in pattern.finditer(file.at(offset, _SCAN_BYTES + _SCAN_OVERLAP))
+    ]
+
+
+def _last_ogg_page(file: Slice) -> int:
+    start = max(0, file.size - _LONGEST_OGG_PAGE)
+    return start + max(0, file.at(start, _LONGEST_OGG_PAGE).rfind(b"OggS\0"))
+
+
+def _ogg_page_end(file: Slice, start: int) -> int:
+    segments = int.from_bytes(file.at(start + _OGG_HEADER - 1, 1))
+    return start + _OGG_HEADER + segments + sum(file.at(start + _OGG_HEADER, segments))
