@@ -138,9 +138,8 @@ def test_txt_and_json(transcribe):
 
 def test_bad_files_are_reported_and_the_others_done(transcribe, tmp_path):
     (tmp_path / "text.wav").write_text("not audio")
-    whole = (tmp_path / write("cut.flac", *sentences(60))).read_bytes()
-    (tmp_path / "cut.flac").write_bytes(whole[: len(whole) * 9 // 10])
-    bad = ["missing.wav", "text.wav", "cut.flac"]
+    soundfile.write("late.wav", np.r_[say(*sentences(60))[0], np.nan], RATE, "FLOAT")
+    bad = ["missing.wav", "text.wav", "late.wav"]
     out, err = transcribe(write("a.wav", "a"), *bad, write("b.wav", "b"), status=1)
     assert out == "a.wav\ta\nb.wav\tb\n"
     assert all(f"error: {name}: " in err for name in bad)
