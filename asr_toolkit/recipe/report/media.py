@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
+import av
 import numpy as np
-import soundfile
 
 from asr_toolkit.corpus.audio import AudioError, iter_audio
 from asr_toolkit.corpus.datadir import scan_data_dir
@@ -74,7 +74,11 @@ def _clip(samples: np.ndarray) -> Clip:
     if not len(samples):
         return Clip(note="The audio is empty.")
     encoded, seconds = io.BytesIO(), len(samples) / _RATE
-    soundfile.write(encoded, samples[: MAX_SECONDS * _RATE], _RATE, format="MP3")
+    frame = av.AudioFrame.from_ndarray(samples[None, : MAX_SECONDS * _RATE], "fltp", "mono")
+    frame.sample_rate, frame.pts = _RATE, 0
+    with av.open(encoded, "w", format="mp3") as file:
+        stream = file.add_stream("mp3", _RATE, layout="mono", bit_rate=32_000)
+        file.mux([*stream.encode(frame), *stream.encode(None)])
     note = f"The first {MAX_SECONDS} of {seconds:.1f} seconds." if seconds > MAX_SECONDS else ""
     return Clip(_data_uri("audio/mpeg", encoded.getvalue()), note)
 
