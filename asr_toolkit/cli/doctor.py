@@ -8,7 +8,7 @@ from importlib import import_module
 from asr_toolkit import __version__
 from asr_toolkit.options import Number, Parser
 
-_LIBRARIES = ("soundfile", "soxr", "kaldiio", "h5py", "sentencepiece", "pytorch_pfn_extras")
+_LIBRARIES = ("av", "soxr", "kaldiio", "h5py", "sentencepiece", "pytorch_pfn_extras")
 
 
 def main(argv: Sequence[str]) -> None:
