@@ -15,3 +15,7 @@ def scored(folder, pairs, *flags):
     with contextlib.redirect_stdout(io.StringIO()):
         assert main(["score", *map(str, files), "--outdir", str(folder), *flags]) == 0
     return folder
+
+
+def errors(figures):
+    return figures["substitutions"], figures["deletions"], figures["insertions"]

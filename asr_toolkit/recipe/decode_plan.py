@@ -7,6 +7,7 @@ from typing import Any
 
 from asr_toolkit.options import read_yaml
 from asr_toolkit.recipe.data import Data
+from asr_toolkit.recipe.experiments import PACKED
 from asr_toolkit.recipe.fingerprints import UNKNOWN, digest, file_digest
 from asr_toolkit.recipe.flags import Flags, as_flags, as_words, changed
 from asr_toolkit.recipe.plan import Plan, as_record, frozen, named
@@ -90,7 +91,7 @@ class DecodePlan:
         )
 
     def packing(self) -> Step:
-        out, search = self._plan.experiment() / "model.asr", self._search()
+        out, search = self._plan.experiment() / PACKED, self._search()
         variables = {"model": self.model(), "out": out, "log": out.with_name("pack.log")}
         key = digest(search, self._contents)
         return Step(5, out, key, variables | {"options": as_words(search)})

@@ -45,7 +45,7 @@ class Step:
 
     @property
     def record_file(self) -> Path:
-        return _record_file(self.target, is_folder=bool(self.outputs))
+        return record_file(self.target, is_folder=bool(self.outputs))
 
     def record(self) -> dict[str, Any]:
         return read_record(self.record_file)
@@ -126,8 +126,8 @@ class Step:
         if not self.family:
             return
         for other in list(self.target.parent.iterdir()):
-            record_file = _record_file(other, is_folder=bool(self.outputs))
-            record = read_record(record_file) if other != self.target else {}
+            file = record_file(other, is_folder=bool(self.outputs))
+            record = read_record(file) if other != self.target else {}
             if record.get("family") != self.family:
                 continue
             if self.editable and record.get("editable") != file_digest(other / self.editable):
@@ -147,7 +147,7 @@ class Step:
         write_record(self.record_file, key=self.key, family=self.family, root=Path.cwd(), **values)
 
 
-def _record_file(target: Path, is_folder: bool) -> Path:
+def record_file(target: Path, is_folder: bool) -> Path:
     return target / ".step" if is_folder else target.parent / f".{target.name}.step"
 
 

@@ -1,101 +1,118 @@
-"""Aligning hypotheses with references exactly as sclite does.
+"""Aligning a hypothesis with its reference, exactly as sclite does or as jiwer does.
 
 sclite charges 4 for a substitution and 3 for an insertion or a deletion. The cheapest alignment
 is thus the one that gains most, at 3 a match and 1 a substitution. Equally cheap ones can hold
 different numbers of errors, so ties must fall as in sclite too, which kaldialign's don't.
+
+Write each symbol c as `$cc`, and the gain is the length of the longest common subsequence. A row
+of that table fits in one integer, with a zero bit wherever the length grows, and the next row
+takes four operations on it.
 """
 
-import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import count
+from typing import NamedTuple
 
-import numpy as np
+from rapidfuzz.distance import Levenshtein
 
 Pair = tuple[Sequence[str], Sequence[str]]  # a reference's symbols and a hypothesis's
 
-_BATCH_CELLS = 1 << 21
+_BLOCK = 256  # symbols; a multiple of 8, so that a block's bits are whole bytes
+_LETTERS = {"equal": "C", "replace": "S", "delete": "D", "insert": "I"}
 
 
 def align(pairs: Sequence[Pair]) -> list[str]:
     """For each pair, a letter a step: Correct, Substitution, Deletion or Insertion."""
-    steps = ["C" * len(reference) for reference, _ in pairs]
-    for batch in _batches(pairs):
-        for index, found in zip(batch, _align_batch([pairs[i] for i in batch]), strict=True):
-            steps[index] = found
-    return steps
+    return [sclite_steps(*pair) for pair in pairs]
 
 
-def _batches(pairs: Sequence[Pair]) -> Iterator[list[int]]:
-    """The indices of pairs that differ, grouped by length."""
-    sizes = {i: max(map(len, pair)) for i, pair in enumerate(pairs) if pair[0] != pair[1]}
-    batch: list[int] = []
-    for index in sorted(sizes, key=sizes.__getitem__):
-        if batch and (len(batch) + 1) * (sizes[index] + 1) ** 2 > _BATCH_CELLS:
-            yield batch
-            batch = []
-        batch.append(index)
-    if batch:
-        yield batch
+def fewest_edits(reference: Sequence[str], hypothesis: Sequence[str]) -> str:
+    """The steps when every error costs the same."""
+    return "".join(
+        _LETTERS[run.tag] * max(run.src_end - run.src_start, run.dest_end - run.dest_start)
+        for run in Levenshtein.opcodes(reference, hypothesis)
+    )
 
 
-def _align_batch(pairs: Sequence[Pair]) -> list[str]:
-    codes: dict[str, int] = defaultdict(count().__next__)
-    references, row = _encode([reference for reference, _ in pairs], codes)
-    hypotheses, column = _encode([hypothesis for _, hypothesis in pairs], codes)
-    length = references.shape[1] - 1
-
-    # The table of gains is (reference + 1, pairs, hypothesis + 1). Of a large one, only each
-    # block's first row is kept, and the block is computed again on the way back.
-    block_rows = max(1, math.isqrt(length), _BATCH_CELLS // hypotheses.size)
-    starts = range(0, max(1, length), block_rows)
-    table = np.zeros((min(block_rows, length) + 1, *hypotheses.shape), np.int32)
-    first_rows = [table[0].copy()]
-    for start in starts[:-1]:
-        _fill(table, first_rows[-1], references[:, start + 1 : start + 1 + block_rows], hypotheses)
-        first_rows.append(table[-1].copy())
-
-    steps = np.zeros((len(pairs), length + hypotheses.shape[1]), np.uint8)
-    for start in reversed(starts):
-        _fill(
-            table, first_rows.pop(), references[:, start + 1 : start + 1 + block_rows], hypotheses
-        )
-        while len(active := np.flatnonzero(row > start)):
-            i, j = row[active], column[active]
-            here, same = table[i - start, active, j], references[active, i] == hypotheses[active, j]
+def sclite_steps(reference: Sequence[str], hypothesis: Sequence[str]) -> str:
+    if reference == hypothesis:
+        return "C" * len(reference)
+    table = _Table(reference, hypothesis)
+    steps, i, j = [], len(reference), len(hypothesis)
+    for block in reversed(list(table.blocks())):
+        rows = table.rows(block._replace(right=j))
+        while i > block.top and j:
             # From the end backwards, sclite prefers a pair, then an insertion, then a deletion.
-            paired = (j > 0) & (here == table[i - start - 1, active, j - 1] + 1 + 2 * same)
-            inserted = (j > 0) & ~paired & (here == table[i - start, active, j - 1])
-            steps[active, i + j] = np.where(
-                paired, np.where(same, ord("C"), ord("S")), np.where(inserted, ord("I"), ord("D"))
-            )
-            row[active] -= ~inserted
-            column[active] -= paired | inserted
-    return [
-        "I" * leading + letters.tobytes().replace(b"\0", b"").decode()
-        for leading, letters in zip(column.tolist(), steps, strict=True)
-    ]
+            if reference[i - 1] == hypothesis[j - 1]:
+                step = "C"
+            else:
+                row, column = i - block.top, j - block.left
+                here = _gain(rows[row], column)
+                if column and here == _gain(rows[row - 1], column - 1) + 1:
+                    step = "S"
+                else:
+                    step = "I" if column and here == _gain(rows[row], column - 1) else "D"
+            steps.append(step)
+            i, j = i - (step != "I"), j - (step != "D")
+    return "D" * i + "I" * j + "".join(reversed(steps))
 
 
-def _encode(
-    sequences: Sequence[Sequence[str]], codes: dict[str, int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The symbols' codes from column 1 on, padded to (sequences, longest + 1), and the lengths."""
-    lengths = np.array([len(sequence) for sequence in sequences])
-    encoded = np.zeros((len(sequences), lengths.max() + 1), np.int32)
-    for target, sequence in zip(encoded, sequences, strict=True):
-        target[1 : len(sequence) + 1] = list(map(codes.__getitem__, sequence))
-    return encoded, lengths
+class _Block(NamedTuple):
+    """Some rows of the table, in the columns that a cheapest alignment may cross them."""
+
+    top: int
+    left: int
+    right: int
+    first_row: int
 
 
-def _fill(
-    table: np.ndarray, first_row: np.ndarray, references: np.ndarray, hypotheses: np.ndarray
-) -> None:
-    """Compute the row that follows `first_row` for each of the (pairs, rows) reference symbols."""
-    table[0] = first_row
-    for index, symbols in enumerate(references.T):
-        above, gains = table[index], table[index + 1]
-        step = (hypotheses[:, 1:] == symbols[:, None]).view(np.int8)
-        np.add(above[:, :-1], step + step + 1, out=gains[:, 1:])
-        np.maximum(gains, above, out=gains)
-        np.maximum.accumulate(gains, axis=1, out=gains)
+class _Table:
+    """Only each block's first row is kept, and the block is computed again on the way back."""
+
+    def __init__(self, reference: Sequence[str], hypothesis: Sequence[str]) -> None:
+        self._reference, self._hypothesis = reference, hypothesis
+        self._places: list[dict[str, int]] = []  # in each block of columns, each symbol's bits
+        for start in range(0, len(hypothesis), _BLOCK):
+            places: dict[str, int] = {}
+            for index, symbol in enumerate(hypothesis[start : start + _BLOCK]):
+                places[symbol] = places.get(symbol, 0) | 0b110 << 3 * index
+            self._places.append(places)
+
+    def blocks(self) -> Iterator[_Block]:
+        length, width = len(self._reference), len(self._hypothesis)
+        # Straying from the diagonal costs 3 a column, and the fewest edits cost at most 4 each.
+        edits = Levenshtein.distance(self._reference, self._hypothesis, score_hint=_BLOCK)
+        middle, reach = (width - length) // 2, 2 * edits // 3 + 2
+        block = None
+        for top in range(0, length, _BLOCK):
+            left = max(0, top + middle - reach) // _BLOCK * _BLOCK
+            right = min(width, top + _BLOCK + middle + reach)
+            row = -1
+            if block:  # the new columns have gained nothing yet
+                row = self.rows(block)[-1] | -1 << 3 * (block.right - block.left)
+                row >>= 3 * (left - block.left)
+            yield (block := _Block(top, left, right, row))
+
+    def rows(self, block: _Block) -> list[int]:
+        """The first row, and the row after each of the block's reference symbols."""
+        symbols = self._reference[block.top : block.top + _BLOCK]
+        places = self._places[block.left // _BLOCK : -(-block.right // _BLOCK)]
+        masks = places[0] if len(places) == 1 else {s: _joined(places, s) for s in set(symbols)}
+        ones = (1 << 3 * (block.right - block.left)) - 1
+        row, dollars = block.first_row & ones, ones // 0b111
+        rows = [row]
+        for symbol in symbols:
+            mask = masks.get(symbol, 0)
+            for matches in (dollars, mask, mask):
+                grown = row & matches
+                row = (row + grown) | (row ^ grown)
+            rows.append(row := row & ones)
+        return rows
+
+
+def _joined(places: Sequence[dict[str, int]], symbol: str) -> int:
+    parts = (block.get(symbol, 0).to_bytes(3 * _BLOCK // 8, "little") for block in places)
+    return int.from_bytes(b"".join(parts), "little")
+
+
+def _gain(row: int, columns: int) -> int:
+    return 3 * columns - (row & (1 << 3 * columns) - 1).bit_count()

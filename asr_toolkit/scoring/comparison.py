@@ -1,4 +1,9 @@
-"""The paired bootstrap test between two decodes of the same utterances."""
+"""The paired randomisation test between two decodes of the same utterances.
+
+If the decodes were equally good, it would be chance which of them got each utterance's two
+results. Swapping a random half of those shrinks the difference unless that half's own difference
+has the other sign. So the differences in random halves give both the p-value and the interval.
+"""
 
 import logging
 from collections.abc import Mapping
@@ -9,13 +14,12 @@ import numpy as np
 
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.scoring.decodes import read_decode
-from asr_toolkit.scoring.rates import central_95, errors_and_lengths, resampled_rates
-from asr_toolkit.scoring.units import align_texts
+from asr_toolkit.scoring.intervals import errors_and_lengths, half_sample_rates
 
 logger = logging.getLogger(__name__)
 
 RESAMPLES = 10_000
-_FEW_UTTERANCES = 30
+_FEWEST_UTTERANCES = 6  # five that all favour one decode have a p-value of 0.06
 _LEVEL = 0.05
 
 
@@ -49,30 +53,32 @@ class Comparison:
 
 
 def compare(a: Path, b: Path, rate: str) -> Comparison:
-    (references, from_a), (b_references, from_b) = read_decode(a), read_decode(b)
-    _require_same(references, b_references, f"{a} and {b}")
-    if len(references) < _FEW_UTTERANCES:
-        logger.warning(
-            f"With only {len(references)} utterances, the interval and the p-value are too small."
-        )
-    (a_errors, lengths), (b_errors, _) = (
-        errors_and_lengths(list(align_texts(references, hypotheses, rate).values())).T
-        for hypotheses in (from_a, from_b)
+    first, second = read_decode(a), read_decode(b)
+    _require_same(first.references, second.references, f"{a} and {b}")
+    if first.rules != second.rules:
+        raise UserError(f"{a} and {b} were scored by different rules. Score both the same way.")
+    if (count := len(first.references)) < _FEWEST_UTTERANCES:
+        logger.warning(f"With only {count} utterances, no difference can be told from chance.")
+    (a_errors, a_lengths), (b_errors, b_lengths) = (
+        errors_and_lengths(list(pairs.steps(rate).values())).T for pairs in (first, second)
     )
-    # Resampling each utterance's difference gives both decodes the same draw: the pairing.
-    extra = b_errors - a_errors
-    differences = resampled_rates(np.column_stack([extra, lengths]), RESAMPLES)
-    contrary = int(min((differences <= 0).sum(), (differences >= 0).sum()))
+    # The lengths differ where the decodes chose other alternatives.
+    extra = b_errors - a_errors * (b_lengths.sum() / a_lengths.sum())
+    halves = half_sample_rates(np.column_stack([extra, b_lengths]), RESAMPLES)
+    # An empty half speaks for neither decode.
+    farthest = np.nanmax(np.abs(halves))
+    low, high = (np.nan_to_num(halves, nan=sign * farthest) for sign in (-1, 1))
+    contrary = int(min((low <= 0).sum(), (high >= 0).sum()))
     return Comparison(
         rate=rate,
-        a=float(100 * a_errors.sum() / lengths.sum()),
-        b=float(100 * b_errors.sum() / lengths.sum()),
-        difference=float(100 * extra.sum() / lengths.sum()),
-        difference_interval=central_95(differences),
+        a=float(100 * a_errors.sum() / a_lengths.sum()),
+        b=float(100 * b_errors.sum() / b_lengths.sum()),
+        difference=float(100 * extra.sum() / b_lengths.sum()),
+        difference_interval=[float(np.percentile(low, 2.5)), float(np.percentile(high, 97.5))],
         p_value=min(1.0, 2 * (contrary + 1) / (RESAMPLES + 1)),
-        utterances=len(references),
-        a_better=int((extra > 0).sum()),
-        b_better=int((extra < 0).sum()),
+        utterances=count,
+        a_better=int((a_errors < b_errors).sum()),
+        b_better=int((b_errors < a_errors).sum()),
     )
 
 

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from asr_toolkit.errors import UserError, some_of
-from asr_toolkit.scoring.rates import check_texts
-from asr_toolkit.scoring.transcripts import read_transcripts
+from asr_toolkit.files import read_json
+from asr_toolkit.options import settings_from
+from asr_toolkit.scoring.pairs import Pairs, Rules
+from asr_toolkit.scoring.transcripts import read_trn
 from asr_toolkit.text.normalize import split_words
 
 
@@ -17,20 +19,23 @@ def scored_file(folder: Path, name: str) -> Path:
     return folder / name
 
 
-def read_decode(folder: Path) -> tuple[dict[str, str], dict[str, str]]:
-    """The references and the hypotheses, with the same ids in sorted order."""
+def read_decode(folder: Path) -> Pairs:
+    """In the order of the ids, and under the rules that it was scored by."""
     references, hypotheses = (_read(scored_file(folder, name)) for name in ("ref.trn", "hyp.trn"))
-    try:
-        check_texts(references, hypotheses)
-    except UserError as error:
-        raise UserError(f"{folder}: {error}") from None
+    if unknown := [name for name in hypotheses if name not in references]:
+        raise UserError(f"{folder}: there are hypotheses with no reference: {some_of(unknown)}.")
     if missing := [name for name in references if name not in hypotheses]:
         raise UserError(
             f"{folder / 'hyp.trn'} lacks {some_of(missing, 3)}. Score the decode again."
         )
-    return references, hypotheses
+    score = read_json(file) if (file := folder / "score.json").is_file() else None
+    rules = settings_from(Rules, score) if isinstance(score, dict) else Rules(markup="all")
+    try:
+        return Pairs(references, hypotheses, rules)
+    except UserError as error:
+        raise UserError(f"{folder}: {error}") from None
 
 
 def _read(path: Path) -> dict[str, str]:
-    texts = read_transcripts([path])
+    texts = read_trn(path)
     return {name: " ".join(split_words(texts[name])) for name in sorted(texts)}

@@ -28,12 +28,12 @@ def summary_text(scores: Scores, summary: Mapping[str, Any]) -> str:
             f"in {counts.length} {unit}"
         )
     missing = f", of which {len(scores.missing)} had no hypothesis" if scores.missing else ""
-    return "\n".join([*lines, f"Utterances: {len(scores.references)}{missing}"])
+    return "\n".join([*lines, f"Utterances: {len(scores.pairs.references)}{missing}"])
 
 
 def write_reports(folder: Path, scores: Scores, summary: Mapping[str, Any]) -> None:
-    write_trn(folder / "ref.trn", scores.references)
-    write_trn(folder / "hyp.trn", scores.hypotheses)
+    write_trn(folder / "ref.trn", scores.pairs.references)
+    write_trn(folder / "hyp.trn", scores.pairs.hypotheses)
     lines = [*_table(scores, percent=True), *_table(scores, percent=False), *_alignments(scores)]
     write_text(folder / "result.txt", "\n".join(lines))
     write_json(folder / "score.json", summary)
@@ -103,9 +103,10 @@ def _alignments(scores: Scores) -> Iterator[str]:
     for number, (speaker, names) in enumerate(scores.speakers.items()):
         yield f"Speaker sentences {number:3}:  {speaker}   #utts: {len(names)}"
         for name in names:
-            counts = " ".join(str(scores.alignments["wer"][name].count(step)) for step in "CSDI")
+            counts = " ".join(str(scores.pairs.steps("wer")[name].count(step)) for step in "CSDI")
             yield from (f"id: ({name})", f"Scores: (#C #S #D #I) {counts}")
-            columns = [("REF: ", "HYP: ", "Eval:"), *starmap(_column, scores.aligned_words(name))]
+            words = scores.pairs.side_by_side(name, "wer")
+            columns = [("REF: ", "HYP: ", "Eval:"), *starmap(_column, words)]
             yield from (" ".join(line).rstrip() for line in zip(*columns, strict=True))
             yield ""
 

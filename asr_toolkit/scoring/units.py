@@ -1,13 +1,10 @@
-"""The units that each error rate counts, and texts aligned in those units."""
+"""The units that each error rate counts."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable
 from functools import cache
 
-from asr_toolkit.scoring.alignment import align
 from asr_toolkit.text.normalize import is_unspaced
 from asr_toolkit.text.tokenizer import split_tags
-
-_CHUNK = 10_000  # utterances that are held as lists of symbols at one time
 
 _is_unspaced = cache(is_unspaced)
 
@@ -38,24 +35,3 @@ SPLITS: dict[str, Callable[[str], list[str]]] = {
 def has_unspaced(*texts: str) -> bool:
     """Whether mixed units can differ from words."""
     return any(map(is_unspaced, set().union(*(text for text in texts if not text.isascii()))))
-
-
-def align_texts(
-    references: Mapping[str, str], hypotheses: Mapping[str, str], rate: str
-) -> dict[str, str]:
-    """Each reference's steps, in the units of `rate`."""
-    names, split = list(references), SPLITS[rate]
-    steps: list[str] = []
-    for first in range(0, len(names), _CHUNK):
-        chunk = names[first : first + _CHUNK]
-        steps += align([(split(references[name]), split(hypotheses[name])) for name in chunk])
-    return dict(zip(names, steps, strict=True))
-
-
-def side_by_side(
-    steps: str, reference: Iterable[str], hypothesis: Iterable[str]
-) -> Iterator[tuple[str, str, str]]:
-    """Each step's letter, reference unit and hypothesis unit. An absent unit is empty."""
-    expected, found = iter(reference), iter(hypothesis)
-    for step in steps:
-        yield step, "" if step == "I" else next(expected), "" if step == "D" else next(found)

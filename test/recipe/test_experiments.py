@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +12,8 @@ import sys
 import pytest
 from cluster_fixtures import wait_until
 from recipe_runs import ROOT, Recipe, finish, made, make_corpus, replace_in
+
+from asr_toolkit.cli import main
 
 
 def planned_name(recipe, *flags):
@@ -86,6 +89,21 @@ def test_other_search_flags_get_a_folder_of_their_own(finished):
     assert finished.one("exp/*/model.asr").read_bytes() != model
     sections = finished.one("exp/*/RESULTS.md").read_text().split("## ")[1:]
     assert [("beam-size 3" in s, "model.asr" in s) for s in sections] == [(1, 1), (0, 0)]
+
+
+def test_two_experiments_are_compared_by_their_packed_decodes(finished, capsys):
+    first = finished.one("exp/*")
+    second = shutil.copytree(first, first.with_name("second"))
+    other_search = shutil.copytree(finished.one("exp/second/decode*"), second / "decode_test_z")
+    replace_in(other_search / "conf/decode.json", '"beam_size": 2', '"beam_size": 3')
+    shutil.copy(other_search / "ref.trn", other_search / "hyp.trn")
+    assert main(["compare", str(first), str(second), "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["a"] == found["b"] > 0
+    assert main(["compare", str(first), str(other_search)]) == 0
+    assert capsys.readouterr().out.startswith("test\nA: WER")
+    assert main(["compare", str(first), str(second), "--set=dev"]) == 1
+    assert "no set named dev was decoded by both" in capsys.readouterr().err
 
 
 @pytest.mark.slow

@@ -33,11 +33,20 @@ def test_alignments_are_cheapest_and_do_not_depend_on_batch_mates(pairs):
         assert align([pair]) == [steps]
 
 
-def test_a_table_kept_in_blocks_gives_the_same_alignment(monkeypatch):
+def test_a_table_kept_in_blocks_and_cut_to_a_band_gives_the_same_alignment(monkeypatch):
     draw = random.Random(0)
-    pairs = [[draw.choices("abc", k=draw.randrange(60)) for _ in range(2)] for _ in range(150)]
+    pairs = []
+    for _ in range(400):
+        text = draw.choices("abc", k=draw.randrange(120))
+        share, gap = draw.random() ** 2, draw.randrange(120)
+        other = [
+            s
+            for symbol in text
+            for s in (draw.choices("abc", k=draw.randrange(3)) if draw.random() < share else symbol)
+        ]
+        pairs.append(draw.sample([text, other[:gap] + other[gap + draw.choice([0, 30]) :]], 2))
     whole = align(pairs)
-    monkeypatch.setattr(alignment, "_BATCH_CELLS", 1)
+    monkeypatch.setattr(alignment, "_BLOCK", 8)
     assert align(pairs) == whole
 
 

@@ -71,6 +71,23 @@ def test_pairing_finds_a_small_steady_gain_that_the_intervals_hide(tmp_path, run
     assert "A is better" in run(b, a)[1].out
 
 
+def test_a_few_utterances_get_the_exact_p_value_of_a_sign_test(tmp_path, figures):
+    for count, p_value in ((1, 1), (3, 1 / 4), (8, 1 / 128)):
+        a, b = (decode(tmp_path / f"{n}", [20] * count, [n] * count) for n in (9, 2))
+        found = figures(a, b)
+        assert found["p_value"] == pytest.approx(p_value, rel=0.3)
+        assert (found["difference_interval"][1] < 0) == (p_value < 0.05)
+
+
+def test_decodes_are_compared_by_the_rules_that_scored_them(tmp_path, figures, run):
+    a = scored(tmp_path / "a", {"u1": ("{ we will / we'll } go", "we will know")})
+    b = scored(tmp_path / "b", {"u1": ("{ we will / we'll } go", "we'll know")})
+    found = figures(a, b)
+    assert (found["a"], found["b"], found["difference"]) == pytest.approx((100 / 3, 50, 50 / 3))
+    scored(b, {"u1": ("{ we will / we'll } go", "go")}, "--markup=none")
+    assert "different rules" in run(a, b)[1].err
+
+
 def test_a_decode_equals_itself_and_few_utterances_get_a_warning(tmp_path, run, figures, caplog):
     a = decode(tmp_path / "a", [3, 4], [1, 2])
     found = figures(a, a)

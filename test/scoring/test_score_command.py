@@ -6,39 +6,13 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from decode_folders import errors
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from asr_toolkit.cli import main
-from asr_toolkit.scoring.rates import MAX_CHARACTERS, interval
-from asr_toolkit.scoring.transcripts import read_transcripts, write_trn
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Scores the first of some files against the rest. Returns the status and the output."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(files, flags=""):
-        for name, content in files.items():
-            Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return main(["score", *files, *flags.split()]), capsys.readouterr()
-
-    return run
-
-
-@pytest.fixture
-def figures(run):
-    def figures(files, flags=""):
-        status, output = run(files, f"--json {flags}")
-        assert status == 0, output.err
-        return json.loads(output.out)
-
-    return figures
-
-
-def errors(found):
-    return found["substitutions"], found["deletions"], found["insertions"]
+from asr_toolkit.scoring.pairs import MAX_CHARACTERS
+from asr_toolkit.scoring.transcripts import read_trn, write_trn
+from asr_toolkit.text.tables import read_table
 
 
 def results(texts):
@@ -60,7 +34,7 @@ def test_counts_alignments_and_tables_equal_sclites(figures, ours, theirs):
     found = figures(files, f"--outdir . {ours}")
     result = Path("result.txt").read_text()
     for name in files:
-        write_trn(Path(f"{name}.trn"), read_transcripts([Path(name)]))
+        write_trn(Path(f"{name}.trn"), read_table(Path(name)))
     command = f"sctk sclite -r ref.trn trn -h hyp.trn trn -i rm {theirs} -o all stdout"
     expected = subprocess.check_output(command.split(), text=True)
 
@@ -138,10 +112,8 @@ def test_every_form_of_a_file_gives_the_same_figures(figures, hypotheses):
     assert expected["wer"] == 25
     assert figures(reference | hypotheses) == expected
     assert json.loads(Path("out/score.json").read_text()) == expected
-    assert (
-        figures({name: Path("out", name).read_bytes() for name in ("ref.trn", "hyp.trn")})
-        == expected
-    )
+    written = {name: Path("out", name).read_bytes() for name in ("ref.trn", "hyp.trn")}
+    assert figures(written, "--markup none") == expected
 
 
 words = st.text("ab();é", min_size=1, max_size=5)
@@ -152,7 +124,7 @@ words = st.text("ab();é", min_size=1, max_size=5)
 def test_any_trn_is_read_back(tmp_path_factory, transcripts):
     path = tmp_path_factory.getbasetemp() / "any.trn"
     write_trn(path, {name: " ".join(text) for name, text in transcripts.items()})
-    assert {name: text.split() for name, text in read_transcripts([path]).items()} == transcripts
+    assert {name: text.split() for name, text in read_trn(path).items()} == transcripts
 
 
 @pytest.mark.parametrize(
@@ -163,22 +135,14 @@ def test_any_trn_is_read_back(tmp_path_factory, transcripts):
         ({"ref": "u1 a", "h.trn": "a (u1)\na (u1)"}, "h.trn:2: u1 is already on line 1"),
         ({"ref": "u1 a", "h1": "u1 a", "h2": "u1 b"}, "h2 repeats u1"),
         ({"ref": "u1 a", "h.trn": "u1 a"}, "h.trn:1: expected words and then an id"),
-        ({"ref": "u1 a", "hyp": "a (u1)"}, "named *.trn"),
+        ({"ref": "u1 a", "hyp": "a (u1)\nb (u2)"}, "named *.trn"),
         ({"ref": "u1 a", "h.json": '{"utts": {"u1": {"output": [{}]}}}'}, "h.json: not a result"),
         ({"ref": "u1 a", "h.json": "[]"}, "h.json: not a result"),
         ({"ref": b"u1 a\nu2 \xe9", "hyp": ""}, "ref:2: not UTF-8"),
         ({"ref": "u1\n", "hyp": "u1 a"}, "no words"),
-        ({"ref": "u1 a", "hyp": "u1 " + "a" * (MAX_CHARACTERS + 1)}, "u1 has 100,001 characters"),
+        ({"ref": "u1 a", "hyp": "u1 " + "a" * (MAX_CHARACTERS + 1)}, "u1 has 1,000,001 char"),
     ],
 )
 def test_mistakes_are_named(run, files, message):
     status, output = run(files)
     assert status == 1 and message in output.err and not output.out
-
-
-def test_the_interval_is_repeatable_and_has_the_width_that_theory_gives():
-    alignments = ["S"] * 500 + ["C"] * 2000
-    margin = 1.96 * 100 * (0.2 * 0.8 / 2500) ** 0.5
-    assert interval(alignments) == pytest.approx([20 - margin, 20 + margin], abs=0.2)
-    assert interval(alignments[::-1]) == interval(alignments)
-    assert interval(["CS"]) == [50, 50]

@@ -2,8 +2,9 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from asr_toolkit.recipe.report.media import Clip, audio_clips
 from asr_toolkit.recipe.results import DECODE_NOTE, SCORE
 from asr_toolkit.scoring.decodes import read_decode, scored_file
 from asr_toolkit.scoring.rates import SCORE_VERSION
-from asr_toolkit.scoring.units import SPLITS, align_texts, has_unspaced, side_by_side
+from asr_toolkit.scoring.units import has_unspaced
 
 MAX_WORST = 10
 MAX_SPEAKERS = 20
@@ -52,15 +53,12 @@ def analyze(folder: Path, data: Path, clip_count: int) -> Decode:
     """The first `clip_count` of the worst utterances get their audio from a set in `data`."""
     score = _read_score(scored_file(folder, SCORE))
     note = read_json(folder / DECODE_NOTE) if (folder / DECODE_NOTE).exists() else {}
-    references, hypotheses = read_decode(folder)
-    rate = "mer" if has_unspaced(*references.values()) else "wer"
-    alignments, split = align_texts(references, hypotheses, rate), SPLITS[rate]
+    pairs = read_decode(folder)
+    rate = "mer" if has_unspaced(*pairs.references.values()) else "wer"
+    alignments = pairs.steps(rate)
     errors = {name: len(steps) - steps.count("C") for name, steps in alignments.items()}
     wrong = [name for name, count in errors.items() if count]
-
-    def steps_of(name: str) -> Iterator[Step]:
-        return side_by_side(alignments[name], split(references[name]), split(hypotheses[name]))
-
+    steps_of = partial(pairs.side_by_side, rate=rate)
     confusions = Counter(step for name in wrong for step in steps_of(name) if step[0] != "C")
     ranked = confusions.most_common()
     worst = heapq.nsmallest(MAX_WORST, wrong, lambda name: (-errors[name], len(alignments[name])))
