@@ -16,7 +16,7 @@ class NormalizeSettings:
     )
     punctuation: str = setting(
         "keep",
-        "remove spares <tags>, [tags], apostrophes in words, marks in numbers and % & # @",
+        "remove spares <tags>, [tags], marks that belong to words or numbers, and % & # @",
         choices=("keep", "remove"),
     )
     unicode_form: str = setting(
