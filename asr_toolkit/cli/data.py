@@ -6,6 +6,7 @@ from pathlib import Path
 from asr_toolkit.corpus import checking, editing, importing, preparing
 from asr_toolkit.corpus.datadir import read_data_dir
 from asr_toolkit.corpus.settings import ScreenSettings, SplitSettings, TableSettings
+from asr_toolkit.corpus.speakers import record_guess, with_guessed_speakers
 from asr_toolkit.corpus.splitting import complete_sets
 from asr_toolkit.errors import UserError, did_you_mean
 from asr_toolkit.options import Parser, settings_from
@@ -14,7 +15,7 @@ from asr_toolkit.text.normalize_settings import NormalizeSettings
 
 def _import(parser: Parser, argv: Sequence[str]) -> None:
     """make a data directory from a table, a folder of audio and text, or another directory"""
-    parser.add_argument("source", type=Path, help="a CSV, TSV or JSONL file, or a folder")
+    parser.add_argument("source", type=Path, help="a CSV, TSV or JSON table, or a folder")
     parser.add_argument("dir", type=Path, help="the data directory to write")
     parser.add_config()
     for kind in (TableSettings, NormalizeSettings, ScreenSettings):
@@ -103,14 +104,18 @@ def _split(parser: Parser, argv: Sequence[str]) -> None:
     if arguments.parts is not None and settings != SplitSettings():
         parser.error("the flags for dev and test don't go with --parts, which makes neither")
     utterances = read_data_dir(arguments.source)
+    sets, guess = {"": utterances}, ""
     if arguments.parts is None:
-        sets = complete_sets({"": utterances}, settings)
+        if settings.guess_speakers:
+            sets, guess = with_guessed_speakers(sets)
+        sets = complete_sets(sets, settings)
     else:
         parts = editing.in_parts(utterances, arguments.parts)
         sets = {str(number): list(part) for number, part in enumerate(parts, start=1)}
     folder = arguments.folder or arguments.source
     for name, members in sets.items():
         editing.write_derived(folder / name, members, [arguments.source])
+        record_guess(folder / name, members, guess)
 
 
 def _perturb(parser: Parser, argv: Sequence[str]) -> None:

@@ -21,7 +21,7 @@ def main(argv: Sequence[str]) -> None:
         "--corpus",
         type=Path,
         metavar="SOURCE",
-        help="a CSV, TSV or JSONL table, a folder of audio with text files, or data directories",
+        help="a CSV, TSV or JSON table, a folder of audio and transcripts, or data directories",
     )
     for kind in (TableSettings, ScreenSettings, SplitSettings, NormalizeSettings):
         parser.add_settings(kind)

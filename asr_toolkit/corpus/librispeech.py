@@ -1,7 +1,7 @@
 """LibriSpeech's layout, which mini-LibriSpeech shares: <part>/<speaker>/<chapter>/."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from asr_toolkit.corpus.downloading import Archive, fetch
@@ -25,7 +25,8 @@ _PARTS = {
     "dev-clean-2": (31, 1089),
 }
 _HOSTS = ("https://www.openslr.org", "https://openslr.elda.org")
-_TRANSCRIPTS = "*/*/[!.]*.trans.txt"
+LISTS = ".trans.txt"
+_TRANSCRIPTS = f"*/*/[!.]*{LISTS}"
 
 
 def find_parts(datadir: Path) -> dict[str, Path]:
@@ -65,15 +66,22 @@ def read_parts(parts: Sequence[str], datadir: Path) -> dict[str, list[Utterance]
     return {name.replace("-", "_"): list(_read_part(path)) for name, path in found.items()}
 
 
+def read_list(path: Path, audio: Mapping[str, str]) -> Iterator[Utterance]:
+    """A chapter's utterances. `audio` has the files by stem, and may lack some."""
+    for key, text in read_table(path).items():
+        file = audio.get(key) or str(path.parent / f"{key}.flac")
+        yield Utterance(key, file, text, speaker=key.partition("-")[0])
+
+
 def _read_part(part: Path) -> Iterator[Utterance]:
     audio, faults, count = find_audio(part), [], 0
     for transcripts in sorted(part.glob(_TRANSCRIPTS)):
-        for key, text in read_table(transcripts).items():
+        for utterance in read_list(transcripts, audio):
             count += 1
-            if key in audio:
-                yield Utterance(key, audio[key], text, speaker=key.partition("-")[0])
+            if utterance.id in audio:
+                yield utterance
             else:
-                faults.append(Fault(str(transcripts), f"{key} has no audio file."))
+                faults.append(Fault(str(transcripts), f"{utterance.id} has no audio file."))
     refuse(faults, f"{part} is not whole. Unpack it again.")
     if part.name in _PARTS and count != (published := _PARTS[part.name][1]):
         logger.warning(

@@ -16,6 +16,7 @@ from asr_toolkit.corpus.faults import Fault, listing
 from asr_toolkit.corpus.finding import CorpusMissing
 from asr_toolkit.corpus.screening import screen
 from asr_toolkit.corpus.settings import ScreenSettings, SplitSettings
+from asr_toolkit.corpus.speakers import GUESSES_FILE, record_guess, with_guessed_speakers
 from asr_toolkit.corpus.splitting import Sets, complete_sets
 from asr_toolkit.corpus.tables import clean_key
 from asr_toolkit.corpus.utterance import Utterance
@@ -102,22 +103,35 @@ def prepare_sets(
         kept[name], faults = screen(name or "train", utterances, screening)
         left_out[name or "train"] += faults
         require_writable(kept[name])  # before a split can put a repeated id in two sets
+    kept, guess = with_guessed_speakers(kept) if splitting.guess_speakers else (kept, "")
     if "" in kept:
         kept = complete_sets(kept, splitting)
     for name, utterances in sorted(kept.items()):
-        write_set(folder / name, utterances, text, left_out[name])
+        write_set(folder / name, utterances, text, left_out[name], guess)
 
 
 def write_set(
-    path: Path, utterances: Sequence[Utterance], text: NormalizeSettings, left_out: Sequence[Fault]
+    path: Path,
+    utterances: Sequence[Utterance],
+    text: NormalizeSettings,
+    left_out: Sequence[Fault],
+    guess: str,
 ) -> None:
     """Write a data directory with normalised text, and record what was done to it."""
+    if text.case == "lower" and any(
+        "ı" in (u.text or "") and "I" in (u.text or "") for u in utterances
+    ):
+        logger.warning(
+            "The text of %s has both I and ı. To lower I to ı, use --case lower-turkic.", path.name
+        )
     normalized = (
         each if each.text is None else replace(each, text=normalize(each.text, text))
         for each in utterances
     )
     write_data_dir(path, normalized)
     write_json(path / NORMALIZATION_FILE, {"version": 1, **asdict(text)})
+    (path / GUESSES_FILE).unlink(missing_ok=True)
+    record_guess(path, utterances, guess)
     report_written(path, utterances)
     if left_out:
         write_table(path / _LEFT_OUT_FILE, sorted(left_out))
@@ -129,5 +143,6 @@ def write_set(
 
 
 def report_written(path: Path, utterances: Sequence[Utterance]) -> None:
-    speakers = len({each.speaker or each.id for each in utterances})
-    logger.info("%s: %d utterances, %d speakers", path.name, len(utterances), speakers)
+    speakers = len({each.speaker for each in utterances if each.has_speaker})
+    voices = f"{speakers} speakers" if speakers else "speakers unknown"
+    logger.info("%s: %d utterances, %s", path.name, len(utterances), voices)

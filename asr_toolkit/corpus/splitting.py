@@ -5,6 +5,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from asr_toolkit.corpus.settings import SplitSettings
 from asr_toolkit.corpus.utterance import Utterance
@@ -21,17 +22,16 @@ _ROLE_WORDS = {
     "train": {"train", "training"},
 }
 # What two sets should not share, best first.
-_GROUPINGS: dict[str, Callable[[Utterance], str]] = {
-    # An utterance that is its own speaker has an unknown one, likely shared within its recording.
-    "speaker": lambda each: (
-        (each.recording or each.id) if each.speaker in ("", each.id) else each.speaker
-    ),
-    "recording": lambda each: each.recording or each.id,
-    "utterance": lambda each: each.id,
-}
+_GROUPINGS: tuple[Callable[[Utterance], str], ...] = (
+    # An unknown speaker is likely the same throughout a recording.
+    lambda each: each.speaker if each.has_speaker else each.recording or each.id,
+    lambda each: each.recording or each.id,
+    lambda each: each.id,
+)
 _MAX_OVERSIZE = 1.5
 
 
+@lru_cache(maxsize=1024)
 def role_of(name: str) -> str:
     """`train`, `dev` or `test` for a name such as test_clean or eval92, or "" if it doesn't say."""
     words = set(re.findall("[a-z]+", name.lower()))
@@ -53,6 +53,9 @@ def complete_sets(own: Mapping[str, Sequence[Utterance]], settings: SplitSetting
     if not pool:
         raise UserError(f"the corpus has no training utterances, only {' and '.join(sets)}.")
     fractions = {"test": settings.test_fraction, "dev": settings.dev_fraction}
+    for name in (name for name in fractions if name in sets):
+        if fractions[name] != getattr(SplitSettings, f"{name}_fraction"):
+            logger.warning("The corpus has its own %s set, so --%s-fraction is unused.", name, name)
     sizes = {
         name: min(settings.max_held_out, max(1, round(fraction * len(pool))))
         for name, fraction in fractions.items()
@@ -68,17 +71,32 @@ def _split(pool: list[Utterance], sizes: dict[str, int], seed: int) -> Sets:
         raise UserError(f"{len(pool)} utterances are too few for train, {' and '.join(sizes)}.")
     # Whole speakers may cost training more than was asked for, but not most of the corpus.
     least_training = min(len(pool) / 2, len(pool) - sum(sizes.values()))
-    for unit, key in _GROUPINGS.items():
-        groups = defaultdict(list)
-        for each in pool:
-            groups[key(each)].append(each)
-        waiting = {name: groups[name] for name in seeded_order(groups, seed)}
-        sets = {name: _take(waiting, size) for name, size in sizes.items()}
-        sets["train"] = [each for group in waiting.values() for each in group]
-        if all(sets.values()) and len(sets["train"]) >= least_training:
-            break
-        logger.warning("Too few %ss to keep them apart: the sets share %ss.", unit, unit)
+    sets, still_wanted = {}, sum(sizes.values())
+    # The test set goes first: with few speakers, it is the one to get voices of its own.
+    for name, size in sizes.items():
+        still_wanted -= size
+        for key in _GROUPINGS:
+            groups = defaultdict(list)
+            for each in sorted(pool, key=lambda each: each.id):
+                groups[key(each)].append(each)
+            waiting = {group: groups[group] for group in seeded_order(groups, seed)}
+            sets[name] = _take(waiting, size)
+            if sets[name] and len(pool) - len(sets[name]) - still_wanted >= least_training:
+                break
+        pool = [each for group in waiting.values() for each in group]
+        _warn_of_shared_voices(name, sets[name], pool)
+    sets["train"] = pool
     return {name: sorted(members, key=lambda each: each.id) for name, members in sets.items()}
+
+
+def _warn_of_shared_voices(name: str, members: list[Utterance], rest: list[Utterance]) -> None:
+    if not all(each.has_speaker for each in members):
+        cause = "The speakers are unknown"
+    elif {each.speaker for each in members} & {each.speaker for each in rest}:
+        cause = "There are too few speakers to keep them apart"
+    else:
+        return
+    logger.warning("%s, so the score of %s will be on voices heard in training.", cause, name)
 
 
 def _take(waiting: Sets, size: int) -> list[Utterance]:

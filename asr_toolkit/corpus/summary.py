@@ -18,7 +18,7 @@ class Summary:
 
     utterances: int
     hours: float
-    speakers: int
+    speakers: int  # those that are known
     sample_rates: dict[int, int]  # utterances at each rate, the commonest rate first
     shortest: float  # seconds
     median: float
@@ -34,7 +34,7 @@ class Summary:
         rows = {
             "utterances": self.utterances,
             "hours": f"{self.hours:.3f}",
-            "speakers": self.speakers,
+            "speakers": self.speakers or "unknown",
             "sample rates": rates,
             "lengths": f"{self.shortest:.2f} to {self.longest:.2f} s, median {self.median:.2f} s",
             "words": f"{self.words} ({self.distinct_words} distinct)",
@@ -62,7 +62,7 @@ def summarize_probes(probes: Iterable[Probe]) -> Summary:
     return Summary(
         utterances=len(sound),
         hours=sum(lengths) / 3600,
-        speakers=len({each.utterance.speaker or each.utterance.id for each in sound}),
+        speakers=len({each.utterance.speaker for each in sound if each.utterance.has_speaker}),
         sample_rates=dict(Counter(each.rate for each in sound).most_common()),
         shortest=min(lengths),
         median=statistics.median(lengths),

@@ -17,6 +17,11 @@ class Utterance:
     channel: int | None = None  # counted from 0; None is the mix of the channels
 
     @property
+    def has_speaker(self) -> bool:
+        """In Kaldi's tables, an utterance whose speaker is unknown is its own."""
+        return self.speaker not in ("", self.id)
+
+    @property
     def is_segment(self) -> bool:
         return bool(
             self.recording or self.start or self.end is not None or self.channel is not None

@@ -10,7 +10,13 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from asr_toolkit.corpus.importing import import_corpus
-from asr_toolkit.corpus.settings import ImportSettings, ScreenSettings, SplitSettings, TableSettings
+from asr_toolkit.corpus.settings import (
+    NO_COLUMN,
+    ImportSettings,
+    ScreenSettings,
+    SplitSettings,
+    TableSettings,
+)
 from asr_toolkit.corpus.summary import Summary, summarize
 from asr_toolkit.errors import UserError, did_you_mean
 from asr_toolkit.files import read_text, write_text
@@ -74,6 +80,8 @@ def recipe_for_corpus(
     _require_empty(folder)
     if settings.audio_dir:  # The recipe will read it from its own folder.
         settings = replace(settings, audio_dir=str(Path(settings.audio_dir).absolute()))
+    if settings.speaker_column == NO_COLUMN:
+        settings = replace(settings, guess_speakers=False)
     sets = import_corpus(source, settings)
     train = summarize(replace(u, text=normalize(u.text or "", text)) for u in sets["train"])
     if not train.words:

@@ -38,8 +38,14 @@ TABLES = {
     "no header": 'a.wav,"one, two"\nb.wav,é\n',
     "ljspeech": "a|one, 2|one, two\nb|é|\n",
     "ljspeech with a title": "sep=|\nMy clips||\na|one, 2|one, two|\nb|é|é|\n",
-    "jsonl": '{"audio_filepath": "a.wav", "duration": 1, "text": "one, two"}\n\n'
+    "jsonl": '{"audio_filepath": "a.wav", "duration": 2, "text": "one, two"}\n\n'
     '{"TEXT": "\\u00e9", "audio": {"path": "b.wav"}}',
+    "by id": '{\n"a": {"wav": "{data_root}/clips/a.wav", "length": 2.0, "words": "one, two"},\n'
+    '"b": {"wav": "{data_root}/clips/b.wav", "length": 2.0, "words": "é"}\n}',
+    "wrapped": '{"version": 1, "data": [{"path": "a.wav", "text": "one, two"},\n'
+    '{"path": "b.wav", "text": "é"}]}',
+    "harmless columns": "path,text,from,to,length,duration,down_votes,up_votes,channel,date\n"
+    'a.wav,"one, two",Ann,Bob,8,2000,0,2,BBC,2020-01-05\nb.wav,é,Bob,Ann,1,2.04,0,1,1,\n',
     "json": '[{"path": "a.wav", "text": "one, two"},\n{"path": "b.wav", "text": "é"}]',
 }
 
@@ -74,7 +80,20 @@ def test_a_stray_quote_never_swallows_rows(folder, table):
         ("id,path,text\nu,a.wav,x\nu,b.wav,y\n", r"t.csv:3: the id u is also at .*t.csv:2"),
         ("path,text,split\na.wav,x,other\n", "t.csv:2: the split 'other'"),
         ("path;text;start\na.wav;x;1,250\n", "1.250 or 1250"),
-        ("path,text,start_ms\na.wav,x,100\n", "if start_ms is in seconds"),
+        ("path,text,start_frame\na.wav,x,100\n", "start_frame may give times"),
+        ("path;text;début;fin\na.wav;x;0,5;1,5\n", "début, fin may give times"),
+        ("path,text,t,u\na.wav,x,0,900\na.wav,y,900,1800\n", "t, u may give times"),
+        ("path,text,time\na.wav,x,0.5-1.5\n", "time may give times"),
+        ('{"path": "a.wav", "text": "x", "timestamp": [0.5, 1.5]}', "timestamp may give times"),
+        ("path,text,start,bis\na.wav,x,0.5,1\n", "bis may give the end"),
+        ("path,text,offset,start,end\na.wav,x,1,0,0.5\n", "offset may give a start or an end"),
+        ("path,text,start\na.wav,x,0\na.wav,y,1\n", "t.csv:2: it has a start but no end"),
+        ("path,text,duration\na.wav,x,1.2\n", "its file lasts 2.00 s.*--duration-column"),
+        ("path,text,duration\na.wav,x,1200\n", "that the unit is seconds"),
+        ("path,text\na.wav,txt/a.txt\n", "holds paths, but none of those files exists"),
+        ('{"path": "a.wav", "text": "x\\ud83d"}', r"t.csv:1: the text holds .*lone surrogate"),
+        ('{\n "a": {\n  "wav": "a.wav",\n }\n}', r"t.csv:[34]: not valid JSON"),
+        ('{"id": "a", "type": "MixedCut", "tracks": []}', "of Lhotse's manifests"),
         ("path,text,start,end\na.wav,x,2,1\nb.wav,x,soon,1\n", r"(?s):2: it ends.*:3: expected"),
         ('{"path": "a.wav", "text": "x"}\n{"path"\n3', r"(?s):2: not valid JSON.*:3: expected"),
         (b"path,text\na.wav,caf\xe9\n", "t.csv:2: not UTF-8"),
@@ -92,6 +111,17 @@ def test_an_unclear_table_gets_a_message_that_names_the_cause(folder, table, mes
         "path;text;Start (s);End (s)\na.wav;x;0,500;1,250\n",
         "path,text,start,end\na.wav,x,0:00.5,00:00:01.250\n",
         '{"audio_filepath": "a.wav", "text": "x", "offset": 0.5, "duration": 0.75}',
+        "path,text,start_time,stop_time\na.wav,x,0.5,1.25\n",
+        "path,text,start,dur\na.wav,x,0.5,0.75\n",
+        "path,text,offset,onset\na.wav,x,1.25,0.5\n",
+        "path,text,tmin,tmax\na.wav,x,0.5,1.25\n",
+        "path,text,from,to\na.wav,x,0.5,1.25\n",
+        "path,text,segmentStart,t_end\na.wav,x,0.5,1.25\n",
+        "path,text,start_ms,Duration (ms)\na.wav,x,500,750\n",
+        "path,text,start_sample,end_sample\na.wav,x,8000,20000\n",
+        "path,text,Begin Time - hh:mm:ss.ms,Begin Time - msec,End Time - ss.msec\n"
+        "a.wav,x,00:00:00.500,500,1.25\n",
+        '[{"wav": {"file": "a.wav", "start": 8000, "stop": 20000}, "words": "x"}]',
     ],
 )
 def test_times(folder, table):

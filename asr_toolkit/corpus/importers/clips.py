@@ -21,6 +21,8 @@ class Clip(NamedTuple):
     utterance: Utterance  # its id is empty if the corpus gives none
     role: str  # train, dev or test, or empty if the corpus doesn't say
     where: str  # the file and line
+    sources: tuple[str, ...] = ()  # the tables and transcripts that it was read from
+    folder: str = ""  # starts a made-up id, if there is no speaker to do so
 
 
 def safe_id(name: str) -> str:
@@ -32,7 +34,7 @@ def named_sets(clips: Sequence[Clip]) -> Sets:
     """The utterances by role, each with an id of its own."""
     given: dict[str, str] = {}
     faults = []
-    for utterance, _, where in clips:
+    for utterance, _, where, *_ in clips:
         if utterance.id in given:
             faults.append(Fault(where, f"the id {utterance.id} is also at {given[utterance.id]}."))
         elif utterance.id:
@@ -43,18 +45,18 @@ def named_sets(clips: Sequence[Clip]) -> Sets:
 
     recordings, ids = _recording_names(clips), _Names(set(given))
     sets = defaultdict(list)
-    for utterance, role, _ in clips:
+    for utterance, role, *_, folder in clips:
         recording = utterance.recording or recordings[utterance.audio]
-        key = utterance.id or ids.unique(_made_up_id(utterance, recording))
+        key = utterance.id or ids.unique(_made_up_id(utterance, recording, folder))
         recording = recording if utterance.is_segment else ""
         sets[role].append(replace(utterance, id=key, recording=recording))
     return sets
 
 
-def _made_up_id(utterance: Utterance, recording: str) -> str:
+def _made_up_id(utterance: Utterance, recording: str, folder: str) -> str:
     key = f"{recording}-{round(utterance.start * 1000):08}" if utterance.is_segment else recording
     # Kaldi's scripts need the speaker first, so that ids and speakers sort alike.
-    prefix = f"{utterance.speaker}-" if utterance.speaker else ""
+    prefix = f"{name}-" if (name := utterance.speaker or folder) else ""
     return key if key.startswith(prefix) else prefix + key
 
 

@@ -8,14 +8,18 @@ from pathlib import Path
 
 from asr_toolkit.corpus.faults import Fault
 from asr_toolkit.corpus.finding import AUDIO_SUFFIXES
-from asr_toolkit.corpus.importers.columns import Row
+from asr_toolkit.corpus.importers.columns import Columns, Row
 from asr_toolkit.corpus.importers.layout import Layout, lines_of, trimmed
 from asr_toolkit.errors import UserError
 
 _AUDIO_NAME = re.compile(rf"({'|'.join(map(re.escape, AUDIO_SUFFIXES))})\s*([|\t;,]|$)", re.I)
+# By default a cell may hold 131,072 characters, which is a talk of two hours.
+csv.field_size_limit(2**31 - 1)
 
 
 def read_delimited(path: Path, text: str, layout: Layout, faults: list[Fault]) -> Iterator[Row]:
+    names = layout.header or [f"column {place + 1}" for place in range(layout.width)]
+    columns = Columns(names, layout.columns)
     for number, cells in _parse(path, text, layout, _is_quoted(path, text, layout)):
         if cells == layout.header:  # also where tables were joined end to end
             continue
@@ -26,10 +30,7 @@ def read_delimited(path: Path, text: str, layout: Layout, faults: list[Fault]) -
             )
             faults.append(Fault(f"{path}:{number}", message))
             continue
-        cells += [""] * (layout.width - len(cells))
-        row = {role: cells[place] for role, place in layout.columns.items()}
-        row["text"] = row["text"] or row.pop("raw_text", "")
-        yield number, row
+        yield Row(number, cells + [""] * (layout.width - len(cells)), columns)
 
 
 def _is_quoted(path: Path, text: str, layout: Layout) -> bool:

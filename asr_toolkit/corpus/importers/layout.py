@@ -115,7 +115,7 @@ def _without_header(
     if width == 2:
         return Layout(delimiter, first, width, {"audio": 0, "text": 1})
     if width == 3 and _third_column_is_text(list(sound.values())):
-        return Layout(delimiter, first, width, {"audio": 0, "raw_text": 1, "text": 2})
+        return Layout(delimiter, first, width, {"audio": 0, "raw text": 1, "text": 2})
     return None
 
 

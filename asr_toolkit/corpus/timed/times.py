@@ -23,4 +23,4 @@ def seconds_in(cell: str) -> float:
     try:
         return float(cell.replace(",", "."))
     except ValueError:
-        raise ValueError(f"expected a time in seconds, such as 75.5, not {cell!r}") from None
+        raise ValueError(f"expected a time in seconds, such as 75.5, not {cell!r:.60}") from None

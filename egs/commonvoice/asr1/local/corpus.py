@@ -12,7 +12,7 @@ from asr_toolkit.corpus.importing import read_corpus
 from asr_toolkit.errors import UserError, some_of
 
 
-def prepare(datadir: Path) -> Iterator[tuple[str, Utterance]]:
+def prepare(datadir: Path) -> Iterator[Utterance | tuple[str, Utterance]]:
     patterns = ("train.tsv", "*/train.tsv", "cv-corpus*/*/train.tsv")
     languages = [table.parent for pattern in patterns for table in sorted(datadir.glob(pattern))]
     if not languages:
@@ -24,4 +24,5 @@ def prepare(datadir: Path) -> Iterator[tuple[str, Utterance]]:
     if len(languages) > 1:
         raise UserError(f"pass one of these as --datadir: {some_of(list(map(str, languages)))}.")
     for name, utterances in read_corpus(languages[0]).items():
-        yield from ((name, utterance) for utterance in utterances)
+        # Small languages have an empty dev.tsv. A missing set is split from those given no set.
+        yield from (each if name == "train" else (name, each) for each in utterances)

@@ -1,0 +1,42 @@
+"""What programs write in place of a transcript that is missing."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from asr_toolkit.corpus.importers.clips import Clip
+from asr_toolkit.errors import some_of
+
+logger = logging.getLogger(__name__)
+
+_NEVER_A_WORD = re.compile(
+    r"-?NaN|<NA>|#?N/A|n/a|#NA|\\N|<null>|\(null\)|Err:\d+|#[A-ZÀ-Ý¿¡][\w/]*[!?]|#NV|#N/D"
+)
+# These are words too, and count as such if the corpus has them in longer transcripts.
+_PERHAPS_A_WORD = {"NA", "NULL", "null", "None", "undefined"}
+# `null` is zero in German, Norwegian and Estonian, where these are numbers.
+_NUMBERS = {"eins", "zwei", "drei", "åtte", "sju", "üks", "kaks"}
+
+
+def without_placeholders(clips: Sequence[Clip]) -> list[Clip]:
+    """`clips`, with no text for those whose text is the likes of NaN."""
+    texts = {clip.utterance.text or "" for clip in clips}
+    doubtful = texts & {*_PERHAPS_A_WORD, "nan"}
+    words: set[str] = set()
+    for text in texts - doubtful if doubtful else ():
+        words.update(re.findall(r"\w+", text))
+    if {word.lower() for word in words} & _NUMBERS:
+        words |= {"null", "NULL"} if any(map(str.isupper, words)) else {"null"}
+    missing = {text for text in texts if _NEVER_A_WORD.fullmatch(text)}
+    missing |= (doubtful & _PERHAPS_A_WORD) - words
+    for group, meaning in ((missing, "a missing transcript"), (doubtful - missing, "a word")):
+        if places := [clip.where for clip in clips if clip.utterance.text in group]:
+            shown = " or ".join(sorted(group))
+            logger.warning("%s is taken for %s at %s.", shown, meaning, some_of(places))
+    return [
+        clip._replace(utterance=replace(clip.utterance, text=None))
+        if clip.utterance.text in missing
+        else clip
+        for clip in clips
+    ]
