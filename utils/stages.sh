@@ -116,7 +116,8 @@ decode_and_score() {
         results=() speakers=()
         for ((part = 1; part <= nj; part++)); do results+=("$out/data.$part.json"); done
         if [ -f "$out/conf/utt2spk" ]; then speakers=(--utt2spk "$out/conf/utt2spk"); fi
-        quiet=true run asrtk score "$out/conf/text" "${results[@]}" "${speakers[@]}" --outdir "$out"
+        quiet=true run asrtk score "$out/conf/text" "${results[@]}" "${speakers[@]}" \
+            ${note:+--note "$note"} --outdir "$out"
     done
 }
 

@@ -39,6 +39,7 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument(
         "--outdir", type=Path, help="write ref.trn, hyp.trn, result.txt and score.json here"
     )
+    parser.add_argument("--note", help="a remark to show wherever these figures are shown")
     parser.add_settings(ScoreSettings)
     parser.add_settings(NormalizeSettings)
     arguments = parser.parse(argv)
@@ -55,7 +56,7 @@ def main(argv: Sequence[str]) -> None:
     )
     if wrong := scores.case_errors():
         logger.warning(f"Words wrong only in letter case: {wrong}. To ignore case: --case lower.")
-    summary = scores.summary()
+    summary = scores.summary() | ({"note": arguments.note} if arguments.note else {})
     if arguments.outdir:
         write_reports(arguments.outdir, scores, summary)
     if arguments.json:

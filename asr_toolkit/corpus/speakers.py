@@ -118,9 +118,13 @@ def _groups(values: Sequence[str], utterances: Sequence[Utterance]) -> bool:
 
 def _doubt(part: _Part) -> tuple[bool, int]:
     names = set(part.values)
+    return len(names) < 3, _shape_of(names)
+
+
+def _shape_of(names: set[str]) -> int:
+    """Its place in `_SHAPES`. Names of no such shape may as well be those of recordings."""
     fits = [sum(bool(shape.fullmatch(name)) for name in names) for shape in _SHAPES]
-    shape = next((n for n, count in enumerate(fits) if count >= _MOST * len(names)), len(fits))
-    return len(names) < 3, shape
+    return next((n for n, count in enumerate(fits) if count >= _MOST * len(names)), len(fits))
 
 
 def voices_note(scored: Path, train: Path) -> str:
@@ -138,9 +142,14 @@ def voices_note(scored: Path, train: Path) -> str:
             "The speakers are unknown, so take this as a score on voices heard in training. "
             "Expect more errors on new voices."
         )
-    if (scored / GUESSES_FILE).exists():
+    if not (scored / GUESSES_FILE).exists():
+        return ""
+    if _shape_of(voices | set(trained.values())) < len(_SHAPES):
         return "Its speakers were guessed from the paths, and kept out of training by that guess."
-    return ""
+    return (
+        "Its speakers were guessed from the paths. If those show only recordings, this may be a "
+        "score on voices heard in training."
+    )
 
 
 def _known_speakers(path: Path) -> dict[str, str]:

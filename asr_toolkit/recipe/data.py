@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from asr_toolkit.corpus.datadir import FILES
+from asr_toolkit.corpus.speakers import voices_note
 from asr_toolkit.errors import UserError, did_you_mean, some_of
 from asr_toolkit.recipe import fingerprints
 from asr_toolkit.recipe.fingerprints import SetPrint, digest, table_digests
@@ -35,6 +36,7 @@ class Data:
         self._datadir = Path(flags.recipe.datadir or remembered or datadir or _DOWNLOADS)
         self._prints: dict[str, SetPrint] = {}
         self._tables: dict[str, dict[str, str]] = {}
+        self._voices: dict[str, str] = {}
         # The set that gives the dictionary and the statistics.
         self.base = _source_of(flags.recipe.train_set)
         named = (flags.recipe.train_set, flags.recipe.train_dev, *flags.recipe.recog_sets)
@@ -92,6 +94,12 @@ class Data:
             self._tables[name] = table_digests(DATA / name)
             self._prints[name] = self._take_print(name) if self._is_known() else SetPrint()
         return self._prints[name]
+
+    def voices(self, name: str) -> str:
+        """What to say beside a set's score, as it was when first asked for."""
+        if name not in self._voices:
+            self._voices[name] = voices_note(DATA / _source_of(name), DATA / self.base)
+        return self._voices[name]
 
     def require_unchanged(self, name: str, tables: Sequence[str] = FILES) -> None:
         now, before = table_digests(DATA / name), self._tables[name]

@@ -73,6 +73,8 @@ class DecodePlan:
         files[folder / DECODE_NOTE] = as_record(note)
         references = self._plan.references(name)
         files |= {folder / "conf" / file: text for file, text in references.items()}
+        variables = {"out": folder, "model": model, "manifest": manifest.target, "options": options}
+        voices = self._data.voices(name)
         count = job_count(
             self._runners.decode_cmd,
             self._recipe.nj,
@@ -82,8 +84,8 @@ class DecodePlan:
         return Step(
             5,
             folder,
-            digest(search, self._contents, note.manifest),
-            {"out": folder, "model": model, "manifest": manifest.target, "options": options},
+            digest(search, self._contents, note.manifest, *filter(None, [voices])),
+            variables | {"note": voices},
             outputs=("ref.trn", "hyp.trn", "result.txt", SCORE),
             needs=[*manifest.needs, manifest],
             parts=Parts(count, "log/decode.{}.log", ("data.{}.json",)),

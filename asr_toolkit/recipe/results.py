@@ -1,6 +1,6 @@
 """An experiment's RESULTS.md: the error rates of every decode of its present weights."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -25,12 +25,14 @@ class DecodeNote:
     command: str
 
 
-def error_rates(folders: Iterable[Path]) -> str:
-    """A Markdown table that also reads well in a terminal."""
+def error_rates(folders: Sequence[Path]) -> str:
+    """A Markdown table that also reads well in a terminal, and what goes with its figures."""
     rows = [_HEADER, *map(_row, folders)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, tuple("-" * width for width in widths))
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+    table = "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+    notes = {_note(each).data_set: read_json(each / SCORE).get("note") for each in folders}
+    return table + "".join(f"\n\nNote on {name}: {note}" for name, note in notes.items() if note)
 
 
 def write_results(experiment: Path, packed: list[Path]) -> None:

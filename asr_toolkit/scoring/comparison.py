@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from asr_toolkit.errors import UserError, some_of
-from asr_toolkit.scoring.decodes import read_decode
+from asr_toolkit.scoring.decodes import read_decode, stored_score
 from asr_toolkit.scoring.intervals import errors_and_lengths, half_sample_rates
 
 logger = logging.getLogger(__name__)
@@ -36,6 +36,7 @@ class Comparison:
     utterances: int
     a_better: int  # utterances in which A has fewer errors
     b_better: int
+    notes: dict[str, str]  # those that A and B were scored with
 
     def text(self, a: Path, b: Path) -> str:
         low, high = self.difference_interval
@@ -49,7 +50,7 @@ class Comparison:
             f"Of {self.utterances} utterances, A has fewer errors in {self.a_better} "
             f"and B in {self.b_better}.\n"
             f"{verdict} (p = {self.p_value:.2g})."
-        )
+        ) + "".join(f"\nNote on {side}: {note}" for side, note in self.notes.items())
 
 
 def compare(a: Path, b: Path, rate: str) -> Comparison:
@@ -79,6 +80,11 @@ def compare(a: Path, b: Path, rate: str) -> Comparison:
         utterances=count,
         a_better=int((a_errors < b_errors).sum()),
         b_better=int((b_errors < a_errors).sum()),
+        notes={
+            side: note
+            for side, folder in (("A", a), ("B", b))
+            if (note := (stored_score(folder) or {}).get("note"))
+        },
     )
 
 

@@ -1,6 +1,7 @@
 """Reading back the folder that `asrtk score --outdir` wrote."""
 
 from pathlib import Path
+from typing import Any
 
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.files import read_json
@@ -19,6 +20,11 @@ def scored_file(folder: Path, name: str) -> Path:
     return folder / name
 
 
+def stored_score(folder: Path) -> dict[str, Any] | None:
+    score = read_json(file) if (file := folder / "score.json").is_file() else None
+    return score if isinstance(score, dict) else None
+
+
 def read_decode(folder: Path) -> Pairs:
     """In the order of the ids, and under the rules that it was scored by."""
     references, hypotheses = (_read(scored_file(folder, name)) for name in ("ref.trn", "hyp.trn"))
@@ -28,8 +34,8 @@ def read_decode(folder: Path) -> Pairs:
         raise UserError(
             f"{folder / 'hyp.trn'} lacks {some_of(missing, 3)}. Score the decode again."
         )
-    score = read_json(file) if (file := folder / "score.json").is_file() else None
-    rules = settings_from(Rules, score) if isinstance(score, dict) else Rules(markup="all")
+    score = stored_score(folder)
+    rules = Rules(markup="all") if score is None else settings_from(Rules, score)
     try:
         return Pairs(references, hypotheses, rules)
     except UserError as error:

@@ -28,14 +28,20 @@ def summary_text(scores: Scores, summary: Mapping[str, Any]) -> str:
             f"in {counts.length} {unit}"
         )
     missing = f", of which {len(scores.missing)} had no hypothesis" if scores.missing else ""
-    return "\n".join([*lines, f"Utterances: {len(scores.pairs.references)}{missing}"])
+    return "\n".join(
+        [*lines, f"Utterances: {len(scores.pairs.references)}{missing}", *_note(summary)]
+    )
+
+
+def _note(summary: Mapping[str, Any]) -> list[str]:
+    return [f"Note: {summary['note']}"] if "note" in summary else []
 
 
 def write_reports(folder: Path, scores: Scores, summary: Mapping[str, Any]) -> None:
     write_trn(folder / "ref.trn", scores.pairs.references)
     write_trn(folder / "hyp.trn", scores.pairs.hypotheses)
     lines = [*_table(scores, percent=True), *_table(scores, percent=False), *_alignments(scores)]
-    write_text(folder / "result.txt", "\n".join(lines))
+    write_text(folder / "result.txt", "\n".join([*_note(summary), *lines]))
     write_json(folder / "score.json", summary)
 
 

@@ -61,6 +61,23 @@ def test_the_importers_flags_reach_stage_0(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+def test_a_score_on_voices_heard_in_training_says_so_everywhere(tmp_path, capsys):
+    table = make_corpus(tmp_path / "corpus", [""] * 12)
+    recipe = Recipe.for_corpus(tmp_path / "r", table, "--speaker-column", "none")
+    places = [recipe.run()]
+    decode = recipe.one("exp/*/decode_test*")
+    files = ("score.json", "result.txt", "../RESULTS.md", "../report.html")
+    places += [(decode / name).read_text() for name in files]
+    assert main(["compare", str(decode), str(decode)]) == 0
+    places.append(capsys.readouterr().out)
+    assert all("take this as a score on voices heard in training" in each for each in places)
+
+
+def test_a_score_on_new_voices_has_no_note(finished):
+    assert "Note" not in finished.one("exp/*/RESULTS.md").read_text()
+
+
+@pytest.mark.slow
 def test_the_common_voice_recipe_runs_on_a_release_in_miniature(tmp_path):
     language = tmp_path / "cv-corpus-17.0/en"
     for name, count in {"train": 6, "dev": 2, "test": 2}.items():
