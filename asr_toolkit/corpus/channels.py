@@ -9,11 +9,13 @@ from asr_toolkit.corpus.samples import AudioError
 
 _FRAME_SECONDS = 0.064  # long beside the delay between two microphones
 _BAND = (100, 4000)  # Hz
-# The cosine of two channels' magnitude spectrograms. It ignores gain and phase.
-_SAME_SOUND = 0.65
-_IN_PHASE = 0.5  # the correlation of waveforms from which their mean is as good as either
+# Cosines of two channels' magnitude spectrograms, which ignore gain and phase. Two talkers give
+# under 0.45, two microphones in a room about 0.8, and a delayed or inverted copy nearly 1.
+_SAME_SOUND, _COPY = 0.55, 0.9
+_IN_PHASE = 0.5  # a correlation of waveforms
 # A magnitude's variance over its squared mean is 0.27 in steady noise, and over 1 in speech.
 _STEADY = 0.4
+_STANDS_OUT = 2.0  # a frame's loudness over the usual, as of one word in an hour of noise
 _AT_ONCE = 0.4  # the cosine of two channels' loudness over time
 _DROWNED = 0.01  # in power, beside the loudest channel
 
@@ -41,7 +43,9 @@ def compare_channels(blocks: Iterable[np.ndarray], count: int, rate: float) -> C
     for block in blocks:
         sums.add(block)
     power, weights = np.diag(sums.waves), np.zeros(count, np.float32)
-    alike, in_phase = _cosines(sums.spectra) > _SAME_SOUND, _cosines(sums.waves) > _IN_PHASE
+    likeness, phase = _cosines(sums.spectra), _cosines(sums.waves)
+    alike = likeness > _SAME_SOUND
+    cancels = phase < np.where(likeness > _COPY, _IN_PHASE, -_IN_PHASE)
 
     groups: list[list[int]] = []  # each starts with its loudest channel
     for channel in sorted(range(count), key=lambda each: -power[each]):
@@ -53,7 +57,7 @@ def compare_channels(blocks: Iterable[np.ndarray], count: int, rate: float) -> C
     # An unused input has only hiss or hum.
     groups = [group for group in groups if not sums.are_steady()[group].all()] or groups
     for group in groups:
-        mixed = [group[0], *(each for each in group[1:] if in_phase[group[0], each])]
+        mixed = [group[0], *(each for each in group[1:] if not cancels[group[0], each])]
         weights[mixed] = 1 / len(mixed) / len(groups)
 
     voices = [group[0] for group in groups]
@@ -71,6 +75,7 @@ class _Sums:
         self._bins = slice(*(round(hertz * size / rate) for hertz in _BAND))
         self._left = np.empty((count, 0), np.float32)  # less than a frame
         self._frames, self._magnitudes = 0, np.zeros((count, 1))
+        self._loudest = np.zeros(count)
         self.waves, self.spectra, self.levels = np.zeros((3, count, count))
 
     def add(self, block: np.ndarray) -> None:
@@ -89,10 +94,13 @@ class _Sums:
         self.levels += levels @ levels.T
         self._magnitudes = self._magnitudes + spectra.sum(axis=1)  # (channels, bins)
         self._frames += frames
+        self._loudest = np.maximum(self._loudest, levels.max(axis=1, initial=0))
 
     def are_steady(self) -> np.ndarray:
         squared_means = np.square(self._magnitudes).sum(axis=1)
-        return np.diag(self.spectra) * self._frames < (1 + _STEADY) * squared_means
+        power = np.diag(self.spectra)
+        is_even = self._loudest**2 * self._frames < _STANDS_OUT**2 * power
+        return is_even & (power * self._frames < (1 + _STEADY) * squared_means)
 
 
 def _cosines(products: np.ndarray) -> np.ndarray:

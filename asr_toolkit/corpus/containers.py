@@ -55,7 +55,7 @@ def lacks_its_end(file: Slice) -> bool:
     magic = file.at(0, 4)
     if magic == b"RIFF":
         return file.size + _RIFF_SLACK < _chunk_end(file, 0) < PLACEHOLDER_BYTES
-    return magic == b"OggS" and _ogg_page_end(file, _last_ogg_page(file)) > file.size
+    return magic == b"OggS" and ogg_page_end(file, _last_ogg_page(file)) > file.size
 
 
 def is_left_open(file: Slice) -> bool:
@@ -76,6 +76,11 @@ def holds_samples_at(file: Slice, position: int) -> bool:
     return not is_chunk and not head.startswith((b"ID3", b"TAG", b"APETAGEX"))
 
 
+def ogg_page_end(file: Slice, start: int) -> int:
+    segments = int.from_bytes(file.at(start + _OGG_HEADER - 1, 1))
+    return start + _OGG_HEADER + segments + sum(file.at(start + _OGG_HEADER, segments))
+
+
 def _chunk_end(file: Slice, start: int) -> int:
     return start + 8 + int.from_bytes(file.at(start + 4, 4), "little")
 
@@ -93,7 +98,7 @@ def _flac_starts(file: Slice) -> list[int]:
 def _ogg_starts(file: Slice) -> set[int]:
     """First pages that follow each other belong to one file, such as its video and audio."""
     pages = _find(file, _OGG_START)
-    return set(pages) - {_ogg_page_end(file, page) for page in pages}
+    return set(pages) - {ogg_page_end(file, page) for page in pages}
 
 
 def _find(file: Slice, pattern: re.Pattern[bytes]) -> list[int]:
@@ -107,8 +112,3 @@ def _find(file: Slice, pattern: re.Pattern[bytes]) -> list[int]:
 def _last_ogg_page(file: Slice) -> int:
     start = max(0, file.size - _LONGEST_OGG_PAGE)
     return start + max(0, file.at(start, _LONGEST_OGG_PAGE).rfind(b"OggS\0"))
-
-
-def _ogg_page_end(file: Slice, start: int) -> int:
-    segments = int.from_bytes(file.at(start + _OGG_HEADER - 1, 1))
-    return start + _OGG_HEADER + segments + sum(file.at(start + _OGG_HEADER, segments))

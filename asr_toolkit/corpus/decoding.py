@@ -12,7 +12,7 @@ import numpy as np
 from av.container import InputContainer
 
 from asr_toolkit.corpus import containers
-from asr_toolkit.corpus.containers import Slice
+from asr_toolkit.corpus.containers import Slice, ogg_page_end
 from asr_toolkit.corpus.samples import (
     BLOCK,
     MAX_RATE,
@@ -25,9 +25,9 @@ from asr_toolkit.corpus.samples import (
 
 # Formats that hold their own audio. Playlists and the like, which name other files, are not here.
 _FORMATS = (
-    "aac,ac3,aiff,amr,ape,asf,au,avi,avr,caf,dss,dts,dv,eac3,flac,flv,iff,ircam,loas,matroska,"
-    "mov,mp3,mpc,mpc8,mpeg,mpegts,mxf,nistsphere,nsp,nut,ogg,pvf,qcp,rm,shn,sox,tak,tta,voc,w64,"
-    "wav,wv,wve"
+    "aac,ac3,aiff,amr,ape,asf,au,avi,avr,caf,dss,dts,dv,eac3,epaf,flac,flv,iff,ircam,loas,matroska,"
+    "mov,mp3,mpc,mpc8,mpeg,mpegts,mxf,nistsphere,nsp,nut,ogg,pvf,qcp,rm,sds,shn,sox,tak,tta,voc,"
+    "w64,wav,wv,wve"
 )
 _OPTIONS = {
     "format_whitelist": _FORMATS,
@@ -35,7 +35,7 @@ _OPTIONS = {
     "max_probe_packets": "0",  # or 16-bit WAV is searched for other codecs, for milliseconds
 }
 _SEEKABLE = {"wav", "w64", "flac", "aiff", "au", "caf", "nistsphere"}  # to the very sample
-_STATE_THEIR_LENGTH = {"wav", "flac", "aiff", "au", "nistsphere", "mp3", "mov", "matroska"}
+_STATE_THEIR_LENGTH = {"wav", "nistsphere", "mp3", "mov", "matroska"}  # with any codec
 _LOSSY_SLACK = 0.25  # seconds by which an encoder's delay and padding can change a length
 _LEAST_GAP, _LONGEST_GAP = 0.05, 3600.0  # seconds; a longer jump is a fault of the clock
 _LONG_WAV_BYTES = 1 << 21  # from here on, large packets save more than they cost at opening
@@ -201,7 +201,11 @@ class _Track:
         if not self._stated and len(container.streams) == 1:
             self._stated = (container.duration or 0) / av.time_base
 
-        self._is_cut, self._has_failed = containers.lacks_its_end(self._file), False
+        self._is_guessed = container.duration_estimation_method == "bitrate"
+        self._is_cut = containers.lacks_its_end(self._file) and (
+            self._is_guessed or self._format != "wav"  # otherwise all of its samples are there
+        )
+        self._has_failed = False
         self._position = 0
         self._data_start: int | None = None
         self._frames = self._decoded()
@@ -229,9 +233,7 @@ class _Track:
         return containers.holds_samples_at(self._file, end)
 
     def _ends_early(self, seconds: float) -> bool:
-        if self._format not in _STATE_THEIR_LENGTH:
-            return False
-        if self._container.duration_estimation_method == "bitrate":
+        if self._is_guessed or not (self._can_jump or self._format in _STATE_THEIR_LENGTH):
             return False
         if self._stated * self._bytes_a_second >= containers.PLACEHOLDER_BYTES:
             return False
@@ -240,10 +242,16 @@ class _Track:
     def _decoded(self) -> Generator[av.AudioFrame, None, None]:
         """A packet that fails is damage if audio lies on both sides. Otherwise it may be a tag."""
         self._has_failed = has_begun = False
+        has_pages, page = self._format == "ogg" and len(self._container.streams) == 1, None
         try:
             for packet in self._container.demux(self._stream):
                 if self._data_start is None:
                     self._data_start = packet.pos
+                if has_pages and packet.pos not in (page, None):  # FFmpeg skips a damaged page
+                    self._has_failed |= page is not None and packet.pos != ogg_page_end(
+                        self._file, page
+                    )
+                    page = packet.pos
                 try:
                     frames = packet.decode()
                 except av.FFmpegError:
@@ -273,7 +281,7 @@ class _Track:
                 yield self._samples(held, frame)
                 held, count = [], 0
             if has_gap:
-                if self._format == "flac" or self._codec == "vorbis":  # others may pause
+                if self._format == "flac" or self._losses:  # or else a pause in recording
                     self._note_damage(gap)
                 for left in range(round(gap * rate), 0, -BLOCK):
                     yield np.zeros((min(left, BLOCK), frame.layout.nb_channels), np.float32)

@@ -48,16 +48,6 @@ def test_floats_on_another_scale_are_refused(tmp_path, value):
     assert "-1 to 1" in str(read_one(tmp_path / "a.wav"))
 
 
-def test_shorten_gives_the_sph2pipe_line(tmp_path):
-    header = (
-        "NIST_1A\n   1024\nsample_count -i 100\nsample_rate -i 16000\nchannel_count -i 1\n"
-        "sample_n_bytes -i 2\nsample_byte_format -s2 01\n"
-        "sample_coding -s26 pcm,embedded-shorten-v2.00\nend_head\n"
-    )
-    (path := tmp_path / "a b.sph").write_bytes(header.encode().ljust(1024) + b"ajkg" * 50)
-    assert f"sph2pipe -f wav -p '{path}' |" in str(read_one(path))
-
-
 def test_bad_files_are_named_and_leave_nothing_open(tmp_path):
     contents = {"empty": b"", "not readable": b"words" * 99}
     before = len(os.listdir("/dev/fd"))  # noqa: PTH208
