@@ -14,7 +14,7 @@ from asr_toolkit.errors import UserError
 
 MANIFEST_VERSION = 1
 HEADER_KEY = "asr_toolkit"
-MAX_FRAMES = 360_000  # an hour, at the usual 100 frames a second
+MAX_FRAMES = 3_600_000  # ten hours, at the usual 100 frames a second
 
 
 @dataclass(slots=True)

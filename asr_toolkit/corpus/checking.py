@@ -6,7 +6,7 @@ from asr_toolkit.corpus.datadir import Scan, scan_data_dir, speakers_in_spk2utt
 from asr_toolkit.corpus.editing import write_derived
 from asr_toolkit.corpus.faults import Fault, refuse
 from asr_toolkit.corpus.probing import probe
-from asr_toolkit.corpus.screening import leave_out
+from asr_toolkit.corpus.screening import leave_out, warn_of_long_clips
 from asr_toolkit.corpus.settings import ScreenSettings
 from asr_toolkit.corpus.splitting import role_of
 from asr_toolkit.corpus.summary import Summary, summarize_probes
@@ -34,8 +34,9 @@ def check(path: Path, *, decode: bool) -> tuple[Summary, list[Fault]]:
                 key = each.utterance.recording or key
             table = scan.tables["segments" if each.in_segment else "wav.scp"]
             faults.append(Fault(table.where(key), f"{key}: {each.fault}"))
-    summary = summarize_probes(each for each in probes if each.utterance not in others)
-    return summary, list(dict.fromkeys(faults))  # a recording's fault shows once
+    probes = [each for each in probes if each.utterance not in others]
+    warn_of_long_clips(str(path), probes)
+    return summarize_probes(probes), list(dict.fromkeys(faults))  # a recording's fault shows once
 
 
 def _compare_spk2utt(path: Path, scan: Scan) -> None:

@@ -59,7 +59,7 @@ def import_data_dir(
     """Write every utterance to `path`, and each of the corpus's own sets to `path`/<set>."""
     # A table that is imported as data/test, or is named test.csv, is a test set.
     default = role_of(path.resolve().name) or role_of(source.resolve().stem) or "train"
-    own, left_out = _screened(read_corpus(source, table), screening, default)
+    own, left_out = _screened(read_corpus(source, table), screening, default, keep_long=True)
     own, guess = (own, "") if table.speaker_column == NO_COLUMN else with_guessed_speakers(own)
     everything = [each for utterances in own.values() for each in utterances]
     require_writable(everything)
@@ -71,10 +71,12 @@ def import_data_dir(
         write_set(path / role, own[role], text, [], guess)
 
 
-def _screened(own: Sets, settings: ScreenSettings, default: str) -> tuple[Sets, list[Fault]]:
+def _screened(
+    own: Sets, settings: ScreenSettings, default: str, keep_long: bool = False
+) -> tuple[Sets, list[Fault]]:
     kept, left_out = {}, []
     for role, utterances in own.items():
-        kept[role], faults = screen(role or default, utterances, settings)
+        kept[role], faults = screen(role or default, utterances, settings, keep_long)
         left_out += faults
     return kept, left_out
 

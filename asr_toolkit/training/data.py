@@ -12,6 +12,7 @@ import numpy as np
 from asr_toolkit.batching.index import Index
 from asr_toolkit.batching.manifest import read_header
 from asr_toolkit.batching.plan import make_batches
+from asr_toolkit.corpus.screening import HOW_TO_SEGMENT, MAX_TRAINING_SECONDS
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.models.header import ModelHeader
 from asr_toolkit.models.settings import ModelSettings
@@ -21,12 +22,15 @@ from asr_toolkit.training.settings import TrainingSetup
 
 logger = logging.getLogger(__name__)
 
+_MAX_FRAMES = 100 * MAX_TRAINING_SECONDS
+_TOO_LONG = f"over {_MAX_FRAMES} frames long"
+
 
 @dataclass(frozen=True)
 class DataSet:
     index: Index
     batches: list[np.ndarray]  # of utterance numbers
-    left_out: np.ndarray  # utterances that the model can't align
+    left_out: np.ndarray  # utterances that are too long, or that the model can't align
     ctc_stride: int = 0  # so that augmentation can keep the others long enough
 
 
@@ -53,12 +57,17 @@ class TrainingData:
         lines = []
         for part in (self.train, self.valid):
             index, numbers = part.index, part.left_out.tolist()
-            if numbers:
-                logger.warning(
-                    f"{index.path}: left out {len(numbers)} of {len(index)} utterances, too short "
-                    f"for their transcripts: {some_of([index.id(n) for n in numbers])}. "
-                    f"Training lists them in {listing}."
-                )
+            is_long = index.frames[part.left_out] > _MAX_FRAMES
+            for chosen, cause, advice in (
+                (part.left_out[~is_long], "too short for their transcripts", ""),
+                (part.left_out[is_long], _TOO_LONG, f" To use one, segment it. {HOW_TO_SEGMENT}"),
+            ):
+                if len(chosen):
+                    logger.warning(
+                        f"{index.path}: left out {len(chosen)} of {len(index)} utterances, "
+                        f"{cause}: {some_of([index.id(n) for n in chosen])}. "
+                        f"Training lists them in {listing}.{advice}"
+                    )
             lines += [
                 f"{index.id(n)} {index.frames[n]} frames, {index.label_counts[n]} tokens, "
                 f"in {index.path}\n"
@@ -116,7 +125,9 @@ def _open_set(path: Path, dictionary: Path, tokenizer: Tokenizer, setup: Trainin
             f"{path} was made for {index.outputs} outputs, but {dictionary} gives {outputs} (its "
             "lines, blank and end). Pass the dictionary that it was made with."
         )
-    fits = _can_align(index, setup.model)
+    if (index.frames > _MAX_FRAMES).all():
+        raise UserError(f"{path}: every utterance is {_TOO_LONG}. Segment each. {HOW_TO_SEGMENT}")
+    fits = _can_align(index, setup.model) & (index.frames <= _MAX_FRAMES)
     usable = np.flatnonzero(fits)
     if not len(usable):
         raise UserError(
