@@ -1,6 +1,7 @@
 """The compiled layers in float32 against the plain torch ones in float64, at seeded sizes."""
 
 import copy
+import importlib.util
 import os
 import platform
 import subprocess
@@ -16,6 +17,7 @@ from tiny_models import batch_of, random_examples, tiny_model
 from asr_toolkit.models.attention.additive import Additive
 from asr_toolkit.models.batch import padding_mask
 from asr_toolkit.models.cpu.threads import one_blas_thread
+from asr_toolkit.models.cpu.vectors import kernel
 from asr_toolkit.models.encoders.recurrent import RecurrentLayer
 from asr_toolkit.models.encoders.vgg import Vgg
 from asr_toolkit.models.initialization import initialize
@@ -190,6 +192,24 @@ threading.Thread(target=serve).start()
         [sys.executable, "-B", "-c", program], env=env, capture_output=True, text=True
     )
     assert done.stdout == "5 1 32\n", done.stderr
+
+
+@pytest.mark.parametrize("damaged", ["*.nbi", "*.nbc"])
+def test_an_emptied_cache_file_is_made_again(tmp_path, monkeypatch, damaged):
+    (tmp_path / "doubling.py").write_text("def double(x):\n    return 2 * x\n")
+
+    def run():
+        spec = importlib.util.spec_from_file_location("doubling", tmp_path / "doubling.py")
+        spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+        monkeypatch.setitem(sys.modules, "doubling", module)
+        double = kernel(module.double)
+        return double(4), sum(double.stats.cache_hits.values())
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    assert run() == (8, 0)
+    [file] = tmp_path.rglob(damaged)
+    file.write_bytes(b"")
+    assert [run(), run()] == [(8, 0), (8, 1)]
 
 
 @pytest.mark.slow

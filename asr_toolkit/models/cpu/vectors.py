@@ -37,8 +37,16 @@ _POWER_SERIES = tuple(Chebyshev.interpolate(np.exp2, 5, (-0.5, 0.5)).convert(kin
 
 
 class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a file that a crash emptied or cut short raises errors of many kinds
+            with suppress(OSError):
+                self.flush()  # so that what is compiled now takes its place
+            return None
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # a full disk only means compiling again next time
+        with suppress(Exception):  # a full disk or a damaged index only means compiling again
             super().save_overload(signature, compiled)
 
 
