@@ -9,7 +9,7 @@ import zlib
 from array import array
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -39,18 +39,38 @@ def read_arpa(path: Path) -> Ngram:
             raise UserError(f"{path}: the gzip data is damaged or cut short.") from None
 
 
+def _interpolate(model: Ngram, ends: list[int]) -> None:
+    """IRSTLM's iARPA lists only an n-gram's own share of its probability. Add the lower order's."""
+    size = len(model.words)
+    for order, (first, past) in enumerate(pairwise(ends), start=2):
+        for start in range(first, past, _CHUNK):
+            nodes = np.arange(start, min(past, start + _CHUNK))
+            parents, words = np.divmod(model.keys[nodes], size)
+            history, above = [], parents
+            for _ in range(order - 2):  # all of the context but its first word
+                above, word = np.divmod(model.keys[above], size)
+                history.append(word)
+            state = (np.full((len(nodes), model.order - 1), ABSENT),)
+            for word in reversed(history):
+                state = model.read(state, word)
+            lower = model.backoffs[parents] + model.scores(state, words)
+            model.log_probs[nodes] = np.logaddexp(model.log_probs[nodes], lower).clip(max=0)
+
+
 class _Reader:
     def __init__(self, path: Path, lines: Lines) -> None:
         self.path, self.lines = path, lines
         self.ids: dict[bytes, int] = {}
         self.words: list[str] = []
         self.size = 0  # nodes so far
+        self.is_intermediate = False
 
     def read(self) -> Ngram:
         counts = self._header()
         room = sum(counts) + 1  # for <unk>, should it be missing
         self.keys = np.empty(room, np.int64)
         self.log_probs, self.backoffs = np.empty((2, room), np.float32)
+        ends = []  # of each order's nodes
         for order, count in enumerate(counts, start=1):
             first = self.size
             for done in range(0, count, _CHUNK):
@@ -58,17 +78,30 @@ class _Reader:
             if order == 1:
                 specials = self._finish_vocabulary()
             self._sort(order, first)
+            ends.append(self.size)
             self._expect(f"\\{order + 1}-grams:" if order < len(counts) else "\\end\\", order)
         scale = np.float32(math.log(10))
         log_probs = self.log_probs[: self.size].clip(min=_NEVER) * scale
         backoffs = self.backoffs[: max(first, 1)].clip(min=_NEVER) * scale
         keys = self.keys[: self.size]
-        return Ngram(self.words, len(counts), *specials, keys, log_probs, backoffs)
+        model = Ngram(self.words, len(counts), *specials, keys, log_probs, backoffs)
+        if self.is_intermediate:
+            _interpolate(model, ends)
+        return model
 
     def _header(self) -> list[int]:
         """The number of n-grams of each order. Reads up to the first unigram."""
-        preamble = (b"".join(fields) for _, fields in islice(self.lines, _MAX_PREAMBLE))
-        if not any(line.removeprefix(codecs.BOM_UTF8) == b"\\data\\" for line in preamble):
+        for _, fields in islice(self.lines, _MAX_PREAMBLE):
+            line = b"".join(fields).removeprefix(codecs.BOM_UTF8)
+            if line == b"\\data\\":
+                break
+            if line.startswith(b"qARPA"):
+                raise UserError(
+                    f"{self.path} is IRSTLM's quantised format, qARPA. Pass the model from "
+                    "before `quantize-lm`."
+                )
+            self.is_intermediate |= line == b"iARPA"
+        else:
             raise UserError(
                 f"{self.path} is not an ARPA file in UTF-8: it has no \\data\\ line. "
                 "Pass the text form of the model, not a binary one."

@@ -113,3 +113,15 @@ def test_a_file_as_tools_write_it_equals_the_clean_one(tmp_path, saved):
 def test_a_faulty_file_is_refused_with_its_line(tmp_path, content, message):
     with pytest.raises(UserError, match=f"lm.arpa.*{message}"):
         read(tmp_path, content)
+
+
+def test_irstlms_intermediate_format_gets_the_lower_orders_share(tmp_path):
+    model = read(tmp_path, f"iARPA\n\n{CLEAN.replace('-0.125', '-0.625')}")
+    state, found = model.start(), []
+    for _ in range(3):
+        found.append(math.exp(model.scores(state, word := np.array([model.words.index("é")]))[0]))
+        state = model.read(state, word)
+    repeated = 10**-0.75 + 10**-0.25 * 10**-0.5
+    assert found == pytest.approx([10**-0.625 + 10**-1, 10**-0.25 + repeated / 10, repeated])
+    with pytest.raises(UserError, match="qARPA"):
+        read(tmp_path, f"qARPA 3 256 256 256\n{CLEAN}")
