@@ -20,5 +20,11 @@ def main(argv: Sequence[str]) -> None:
         metavar="DIR",
         help="holds each set's data directory, for the audio (default: data)",
     )
+    parser.add_argument(
+        "--embed-audio", action="store_true", help="put the audio in the page, in place of links"
+    )
     arguments = parser.parse(argv)
-    print(f"The report is {write_report(arguments.experiment, arguments.decodes, arguments.data)}")
+    page = write_report(
+        arguments.experiment, arguments.decodes, arguments.data, arguments.embed_audio
+    )
+    print(f"The report is {page}")

@@ -157,7 +157,7 @@ def test_audio_comes_from_segments_and_commands_and_lost_audio_is_noted():
     }
     write_files(Path("sets/test"), tables)
     folder = decode({f"u{number}": ("a", "b") for number in range(1, 6)})
-    rows = report(folder, "--data", "sets").find("article")
+    rows = report(folder, "--data", "sets", "--embed-audio").find("article")
     for row, seconds, hertz in zip(rows, (0.5, 1, 30), (900, 300, 440), strict=False):
         samples, rate = soundfile.read(io.BytesIO(embedded(row.find("audio")[0])))
         assert len(samples) / rate == pytest.approx(seconds, abs=0.1)
@@ -167,6 +167,19 @@ def test_audio_comes_from_segments_and_commands_and_lost_audio_is_noted():
     assert "gone.wav: no such audio file" in rows[3].text
     assert "doesn't have this utterance" in rows[4].text
     assert "data/test is not a data directory" in report(folder).text
+
+
+def test_the_page_holds_audio_only_when_asked():
+    write_tone(Path("a.wav"), 2)
+    write_files(Path("data/test"), {"wav.scp": "u a.wav\n"})
+    folder = decode({"u": ("a", "b")})
+    [player] = report(folder).find("audio")
+    assert "data:audio" not in Path("exp/report.html").read_text()
+    clip = Path("exp", player.attributes["src"])
+    assert soundfile.info(clip).duration == pytest.approx(2, abs=0.1)
+    linked = clip.read_bytes()
+    assert list(map(embedded, report(folder, "--embed-audio").find("audio"))) == [linked]
+    assert not clip.parent.exists()
 
 
 def test_slow_commands_dont_hold_up_the_page(monkeypatch):

@@ -1,6 +1,7 @@
-"""The pictures and sounds that the page carries inside it, all bounded in size."""
+"""The page's pictures and sounds, all bounded in size."""
 
 import base64
+import hashlib
 import io
 import re
 import time
@@ -33,8 +34,17 @@ class Plot:
 
 @dataclass(frozen=True)
 class Clip:
-    uri: str = ""
+    mp3: bytes = b""
     note: str = ""  # why there is no audio, or not all of it
+
+    @property
+    def name(self) -> str:
+        """By its content, so that an older copy of the page never plays another utterance."""
+        return f"{hashlib.sha256(self.mp3).hexdigest()[:16]}.mp3"
+
+    @property
+    def data_uri(self) -> str:
+        return _data_uri("audio/mpeg", self.mp3)
 
 
 def attention_plots(folder: Path) -> list[Plot]:
@@ -80,7 +90,7 @@ def _clip(samples: np.ndarray) -> Clip:
         stream = file.add_stream("mp3", _RATE, layout="mono", bit_rate=32_000)
         file.mux([*stream.encode(frame), *stream.encode(None)])
     note = f"The first {MAX_SECONDS} of {seconds:.1f} seconds." if seconds > MAX_SECONDS else ""
-    return Clip(_data_uri("audio/mpeg", encoded.getvalue()), note)
+    return Clip(encoded.getvalue(), note)
 
 
 def _data_uri(kind: str, content: bytes) -> str:

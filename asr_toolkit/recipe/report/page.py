@@ -1,6 +1,7 @@
 """Filling in the page. The template escapes every value, so users' text stays text."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -8,17 +9,18 @@ import jinja2
 
 from asr_toolkit import __version__
 from asr_toolkit.errors import UserError
-from asr_toolkit.files import write_text
+from asr_toolkit.files import atomic_path, write_text
 from asr_toolkit.options import flag
 from asr_toolkit.recipe.report import curves
 from asr_toolkit.recipe.report.analysis import analyze
-from asr_toolkit.recipe.report.media import attention_plots
+from asr_toolkit.recipe.report.media import Clip, attention_plots
 
 REPORT = "report.html"
+AUDIO = "report_audio"  # beside the page, which people pass on
 MAX_CLIPS = 40  # on a page, shared among its decodes
 
 
-def write_report(experiment: Path, folders: Sequence[Path], data: Path) -> Path:
+def write_report(experiment: Path, folders: Sequence[Path], data: Path, embed_audio: bool) -> Path:
     if not experiment.is_dir():
         raise UserError(f"{experiment} is not a folder. Name an experiment, such as exp/NAME.")
     folders = list(dict.fromkeys(folders))
@@ -34,10 +36,24 @@ def write_report(experiment: Path, folders: Sequence[Path], data: Path) -> Path:
         charts=curves.charts(log),
         chart_size=(curves.WIDTH, curves.HEIGHT),
         plots=attention_plots(experiment / "results/att_ws"),
+        audio_folder=None if embed_audio else AUDIO,
     )
+    clips = [each.clip for decode in decodes for each in decode.worst if each.clip.mp3]
+    _keep_only(experiment / AUDIO, [] if embed_audio else clips)
     # A folder's name may hold bytes that aren't UTF-8.
     write_text(experiment / REPORT, page.encode(errors="replace").decode())
     return experiment / REPORT
+
+
+def _keep_only(folder: Path, clips: Sequence[Clip]) -> None:
+    wanted = {folder / clip.name: clip.mp3 for clip in clips}
+    for path, content in wanted.items():
+        with atomic_path(path) as partial:
+            partial.write_bytes(content)
+    for path in set(folder.glob(f"{'[0-9a-f]' * 16}.mp3")) - wanted.keys():
+        path.unlink(missing_ok=True)
+    with suppress(OSError):  # only if it is empty
+        folder.rmdir()
 
 
 def _template() -> jinja2.Template:
