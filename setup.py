@@ -22,7 +22,7 @@ setup(
     packages=[*find_packages(include=["asr_toolkit*"]), "asr_toolkit.egs", "asr_toolkit.utils"],
     package_dir={"asr_toolkit.egs": "egs", "asr_toolkit.utils": "utils"},
     package_data={
-        "asr_toolkit": ["py.typed"],
+        "asr_toolkit": ["py.typed", "first_defaults.json"],
         "asr_toolkit.recipe.report": ["templates/*"],
         "asr_toolkit.egs": [f"*/asr1/{files}" for files in RECIPE_FILES] + ["demo/asr1/corpus/*"],
         "asr_toolkit.utils": ["*.sh", "*.pl"],

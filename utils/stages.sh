@@ -121,7 +121,7 @@ decode_and_score() {
     done
 }
 
-# Once, before the first long job: do the user's language models and phrases suit the dictionary?
+# Once, before the first long job: do the language models and phrases suit the dictionary?
 check_language() {
     while next language; do
         run asrtk check-lm "${language[@]}"
@@ -136,7 +136,7 @@ pack_model() {
 
 show_results() {
     while next report; do
-        quiet=true run asrtk report "$experiment" "${decodes[@]}"
+        quiet=true run asrtk report "$experiment" "${decodes[@]}" "${options[@]}"
     done
     next results || true
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 from asr_toolkit.errors import UserError
 from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.models.espnet.config import EspnetConfig, read_config
-from asr_toolkit.models.espnet.units import look_like_words, subword_tokenizer
+from asr_toolkit.models.espnet.units import subword_tokenizer
 from asr_toolkit.models.settings import LmSettings
 from asr_toolkit.options import Parser, flag
 from asr_toolkit.text.tokenizer import BARE, Tokenizer
@@ -23,19 +23,21 @@ def _parser() -> Parser:
     parser = Parser(
         "asrtk import-espnet",
         "Convert an ESPnet1 RNN model or language model. If a model was trained on Kaldi's "
-        "filterbank without pitch, give --n-mels, and it can also transcribe audio.",
+        "filterbank without pitch, give --cmvn and --n-mels, and it can also transcribe audio.",
     )
     parser.add_argument("checkpoint", type=Path, help="a best or averaged model, or a snapshot")
     parser.add_argument("out", type=Path, help="the file to write")
     parser.add_argument("--model-conf", type=Path, help="its model.json, if not beside it")
     parser.add_argument(
-        "--cmvn", type=Path, help="the training set's cmvn.ark; the model then takes raw features"
+        "--cmvn",
+        type=Path,
+        help="the training set's cmvn.ark, or none if it had none; the model takes raw features",
     )
     units = parser.add_mutually_exclusive_group()
     units.add_argument(
         "--unit",
         choices=("char", "word"),
-        help="what the tokens are; by default, a language model's are judged by their look",
+        help="what the tokens are; by default, they are judged by their look",
     )
     units.add_argument("--subword-model", type=Path, help="the tokens' SentencePiece model")
     parser.add_settings(FeatureSettings)
@@ -62,16 +64,16 @@ def main(argv: Sequence[str]) -> None:
     # Here, so that --help and a wrong flag don't wait for torch.
     from asr_toolkit.models.espnet.importing import import_language_model, import_recognizer
 
+    what = "words" if tokenizer.unit == "word" else "tokens"
     if is_lm:
         import_language_model(checkpoint, config, tokenizer).save(out)
-        what = "words" if tokenizer.unit == "word" else "tokens"
         logger.info(f"Wrote {out}: a language model of {len(config.units)} {what}.")
         return
     import_recognizer(checkpoint, config, tokenizer, cmvn, features).save(out)
     takes = "features without CMVN" if cmvn else "features that are already normalised"
-    logger.info(f"Wrote {out}: a model of {len(config.units)} tokens. It takes {takes}.")
+    logger.info(f"Wrote {out}: a model of {len(config.units)} {what}. It takes {takes}.")
     if features and not cmvn:
-        logger.warning("Without --cmvn, audio is transcribed well only if training had no CMVN.")
+        logger.warning("Without --cmvn, it can't transcribe audio.")
     if config.preprocess_conf:
         logger.warning(
             f"Training used {config.preprocess_conf}, which isn't applied here. If it does more "
@@ -94,5 +96,4 @@ def _config_path(arguments: Namespace) -> Path:
 def _tokenizer(arguments: Namespace, config: EspnetConfig) -> Tokenizer:
     if arguments.subword_model:
         return subword_tokenizer(config.units, arguments.subword_model)
-    is_word_lm = isinstance(config.settings, LmSettings) and look_like_words(config.units)
-    return Tokenizer(config.units, arguments.unit or ("word" if is_word_lm else BARE))
+    return Tokenizer(config.units, arguments.unit or BARE)

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.models.header import ModelHeader
-from asr_toolkit.options import Parser, settings_from
+from asr_toolkit.options import Parser
 from asr_toolkit.text.settings import UnitSettings
 from asr_toolkit.text.tables import read_table
 from asr_toolkit.text.units import build_tokenizer
+from asr_toolkit.training.sources import choose_units
 
 logger = logging.getLogger(__name__)
 
@@ -19,22 +20,23 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("datadir", type=Path, metavar="DATADIR", help="a folder with `text`")
     parser.add_argument("dictionary", type=Path, metavar="DICT", help="the file to write")
     parser.add_argument(
-        "--extend", type=Path, metavar="MODEL", help="keep this model's units, and add what is new"
+        "--extend",
+        type=Path,
+        metavar="MODEL",
+        help="keep this model's units and add what is new, unless --unit asks for others",
     )
     parser.add_config()
     parser.add_settings(UnitSettings)
+    parser.set_defaults(unit=None, nbpe=None)  # to tell whether they are asked for
     arguments = parser.parse(argv)
-    settings = settings_from(UnitSettings, vars(arguments))
-    if arguments.extend and settings != UnitSettings():
-        logger.warning(
-            f"Note: --unit and --nbpe have no effect: {arguments.extend} gives the units."
-        )
+    model = ModelHeader.read(arguments.extend) if arguments.extend else None
+    settings, source = choose_units(arguments.unit, arguments.nbpe, model)
     text = arguments.datadir / "text"
     if not text.is_file():
         raise UserError(f"there is no {text}. Prepare the data first (a recipe's stage 0).")
     transcripts = [transcript for _, transcript in sorted(read_table(text).items())]
-    if arguments.extend:
-        tokenizer = ModelHeader.read(arguments.extend).tokenizer.extended(transcripts)
+    if source:
+        tokenizer = source.tokenizer.extended(transcripts)
     else:
         try:
             tokenizer = build_tokenizer(transcripts, settings)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from asr_toolkit.batching.levels import require_expected_levels
 from asr_toolkit.batching.loader import Loader
 from asr_toolkit.batching.manifest import Entry, read_entries, read_header
 from asr_toolkit.errors import UserError, some_of
@@ -62,6 +63,7 @@ def checked_entries(searcher: Searcher, path: Path) -> list[Entry]:
                 f"{path}: utterance {entry.id} has {entry.frames} frames, and a beam search takes "
                 f"at most {MAX_FRAMES}. Cut it with a segments file, or pass --search greedy."
             )
+    require_expected_levels(model_file, path)
     return entries
 
 

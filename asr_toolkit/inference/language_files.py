@@ -11,7 +11,6 @@ from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.files import read_lines
 from asr_toolkit.inference.settings import LanguageFiles
 from asr_toolkit.models.arpa import read_arpa
-from asr_toolkit.models.espnet.units import look_like_words
 from asr_toolkit.models.lm_file import LmFile
 from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.models.ngram import Ngram
@@ -23,7 +22,7 @@ from asr_toolkit.search.spelling import Spelling, marks_gaps, nfc
 from asr_toolkit.search.word_lm import SpelledWords, TokensAsWords, WordModel, vocabulary
 from asr_toolkit.text.dictionary import SPACE, UNKNOWN
 from asr_toolkit.text.normalize import TAG, split_words
-from asr_toolkit.text.tokenizer import BARE, Tokenizer
+from asr_toolkit.text.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -90,8 +89,6 @@ def _read_unit_lm(path: Path, tokenizer: Tokenizer) -> LmFile:
 
 def _read_word_lm(path: Path) -> LmFile:
     lm = LmFile.load(path)
-    if lm.tokenizer.unit == BARE and look_like_words(words := lm.tokenizer.tokens[1:-1]):
-        lm = replace(lm, tokenizer=Tokenizer(words, "word"))  # its --dict was ESPnet's word list
     if lm.tokenizer.unit != "word":
         raise UserError(
             f"{path} is not a model on words: its unit is {lm.tokenizer.unit}. Pass it as "

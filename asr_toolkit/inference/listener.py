@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from asr_toolkit.batching.levels import RAW_ADVICE
 from asr_toolkit.corpus.streams import stream_array, stream_file
 from asr_toolkit.errors import UserError
 from asr_toolkit.features.fbank import stream_fbank
@@ -36,6 +37,8 @@ class Listener:
                 "this model was trained on features that were made elsewhere, and doesn't say how "
                 "to make them from audio. Make them the same way, and decode with `asrtk recog`."
             )
+        if searcher.model_file.takes_normalised:
+            raise UserError(f"this model takes features that are normalised already. {RAW_ADVICE}")
         self.searcher, self.model = searcher, searcher.model_file.model
         self.cutter = Cutter(
             searcher.model_file.features, settings, searcher.model_file.usual_frames

@@ -2,13 +2,15 @@
 
 import pickle
 import zipfile
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.options import flag
 from asr_toolkit.text.tokenizer import Tokenizer
 
 MODEL_VERSION = 1
@@ -50,6 +52,31 @@ class _PlainValues(pickle.Unpickler):
         return None
 
 
+def read_plain_values(path: Path, kind: str, version: int) -> dict[str, Any]:
+    with path.open("rb") as stream:
+        try:
+            archive = zipfile.ZipFile(stream)
+            (record,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
+            content = _PlainValues(archive.open(record)).load()
+        except Exception:  # a damaged archive raises errors of many kinds
+            raise DamagedFileError(path, kind) from None
+    check_format(path, content, kind, version)
+    return content
+
+
+def stored_settings[Kind](path: Path, kind: type[Kind], values: Mapping[str, Any]) -> Kind:
+    """A file's settings, if this release knows them all."""
+    choices = {field.name: field.metadata["choices"] for field in fields(kind)}  # type: ignore[arg-type]
+    for name, value in values.items():
+        if name not in choices or value not in (choices[name] or [value]):
+            what = "the encoder" if name == "etype" else "the setting"
+            raise UserError(
+                f"{path} has {what} {flag(name)} {value}, which this release of asr_toolkit "
+                "doesn't know. Upgrade it, or use the copy that made the file."
+            )
+    return kind(**values)
+
+
 @dataclass(frozen=True)
 class ModelHeader:
     path: Path
@@ -61,15 +88,10 @@ class ModelHeader:
 
     @classmethod
     def read(cls, path: Path) -> "ModelHeader":
-        with path.open("rb") as stream:
-            try:
-                archive = zipfile.ZipFile(stream)
-                (record,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
-                content = _PlainValues(archive.open(record)).load()
-            except Exception:  # a damaged archive raises errors of many kinds
-                raise DamagedFileError(path, "model") from None
-        check_format(path, content, "model", MODEL_VERSION)
-        features = FeatureSettings(**content["features"]) if content["features"] else None
-        architecture = ModelSettings(**content["architecture"])
+        content = read_plain_values(path, "model", MODEL_VERSION)
+        features = content["features"] and stored_settings(
+            path, FeatureSettings, content["features"]
+        )
+        architecture = stored_settings(path, ModelSettings, content["architecture"])
         tokenizer = Tokenizer.from_spec(content["tokenizer"])
         return cls(path, content["digest"], architecture, content["bins"], tokenizer, features)

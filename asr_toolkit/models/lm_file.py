@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from asr_toolkit.models import storage
+from asr_toolkit.models.header import stored_settings
 from asr_toolkit.models.lm import RnnLm
 from asr_toolkit.models.settings import LmSettings
 from asr_toolkit.text.tokenizer import Tokenizer
@@ -28,9 +29,10 @@ class LmFile:
         }
 
     @classmethod
-    def from_content(cls, content: Mapping[str, Any]) -> "LmFile":
+    def from_content(cls, path: Path, content: Mapping[str, Any]) -> "LmFile":
         tokenizer = Tokenizer.from_spec(content["tokenizer"])
-        build = partial(RnnLm, len(tokenizer.tokens), LmSettings(**content["architecture"]))
+        settings = stored_settings(path, LmSettings, content["architecture"])
+        build = partial(RnnLm, len(tokenizer.tokens), settings)
         model = storage.network_with(content["weights"], build)
         if model.settings.tie_weights:
             model.output.weight = model.embedding.weight
@@ -41,4 +43,4 @@ class LmFile:
 
     @classmethod
     def load(cls, path: Path) -> "LmFile":
-        return cls.from_content(storage.load(path, "language model", FORMAT_VERSION))
+        return cls.from_content(path, storage.load(path, "language model", FORMAT_VERSION))

@@ -10,7 +10,7 @@ from typing import Any
 
 from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.models import storage
-from asr_toolkit.models.header import MODEL_VERSION
+from asr_toolkit.models.header import MODEL_VERSION, stored_settings
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.models.lm_file import LmFile
 from asr_toolkit.models.ngram import Ngram
@@ -28,6 +28,7 @@ class ModelFile:
     ngram: Ngram | None = None
     hotwords: tuple[str, ...] = ()
     usual_frames: int = 0  # 99 in 100 training utterances had no more; 0 if that is unknown
+    takes_normalised: bool = False  # imported without the CMVN that its features must have had
 
     def save(self, path: Path) -> None:
         content: dict[str, Any] = {
@@ -47,6 +48,7 @@ class ModelFile:
             "lm": self.lm and self.lm.content(),
             "ngram": self.ngram and self.ngram.content(),
             "hotwords": "\n".join(self.hotwords),
+            "takes_normalised": self.takes_normalised,
             "usual_frames": self.usual_frames,
         }
         storage.save(path, "model", MODEL_VERSION, content)
@@ -55,15 +57,19 @@ class ModelFile:
     def load(cls, path: Path) -> "ModelFile":
         content = storage.load(path, "model", MODEL_VERSION)
         tokenizer = Tokenizer.from_spec(content["tokenizer"])
-        settings = ModelSettings(**content["architecture"])
+        settings = stored_settings(path, ModelSettings, content["architecture"])
         build = partial(HybridModel, content["bins"], len(tokenizer.tokens), settings)
         model = storage.network_with(content["weights"], build)
-        features = FeatureSettings(**content["features"]) if content["features"] else None
-        lm = LmFile.from_content(content["lm"]) if content["lm"] else None
+        features = content["features"] and stored_settings(
+            path, FeatureSettings, content["features"]
+        )
+        lm = LmFile.from_content(path, content["lm"]) if content["lm"] else None
         ngram = Ngram.from_content(content["ngram"]) if content["ngram"] else None
         hotwords = tuple(content["hotwords"].splitlines())
         search, usual = content["search"], content["usual_frames"]
-        return cls(model, tokenizer, features, search, lm, ngram, hotwords, usual)
+        is_bare_import = not (content["usual_frames"] or model.normalizer.mean.any())
+        normalised = content.get("takes_normalised", is_bare_import)  # 0.2.0 didn't record it
+        return cls(model, tokenizer, features, search, lm, ngram, hotwords, usual, normalised)
 
 
 def load_model(path: str | os.PathLike[str]) -> HybridModel:

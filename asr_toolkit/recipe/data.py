@@ -12,9 +12,10 @@ from pathlib import Path
 from asr_toolkit.corpus.datadir import FILES
 from asr_toolkit.corpus.speakers import voices_note
 from asr_toolkit.errors import UserError, did_you_mean, some_of
+from asr_toolkit.first_defaults import departures
 from asr_toolkit.recipe import fingerprints
 from asr_toolkit.recipe.fingerprints import SetPrint, digest, table_digests
-from asr_toolkit.recipe.flags import Flags, as_flags
+from asr_toolkit.recipe.flags import Flags, as_flags, as_words
 from asr_toolkit.recipe.locks import Locks
 from asr_toolkit.recipe.sets import DATA, SetFolder, existing_sets
 from asr_toolkit.recipe.settings import base_of
@@ -31,7 +32,8 @@ class Data:
     def __init__(self, flags: Flags, locks: Locks, datadir: Path | None, watch: str) -> None:
         """`datadir` is the recipe's default; a change to `watch`, under it, is a new corpus."""
         self._recipe, self._locks, self._watch = flags.recipe, locks, watch
-        self._options = as_flags(flags.normalize, flags.screening, flags.splitting)
+        settings = flags.normalize, flags.screening, flags.splitting
+        self._options, self._chosen = as_flags(*settings), as_words(departures(*settings))
         remembered = fingerprints.read_record(_GIVEN_DATADIR).get("datadir")
         self._datadir = Path(flags.recipe.datadir or remembered or datadir or _DOWNLOADS)
         self._prints: dict[str, SetPrint] = {}
@@ -134,7 +136,7 @@ class Data:
     def _made_from(self) -> dict[str, str]:
         """What the sets must have been prepared from. What is absent can't make them stale."""
         scripts = map(fingerprints.file_digest, sorted(Path("local").glob("[!.]*.*")))
-        made_from = {"recipe": digest(list(scripts), self._options)}
+        made_from = {"recipe": digest(list(scripts), self._chosen)}
         if self._recipe.stage <= 0 and self._datadir.exists():
             made_from["datadir"] = digest(self._datadir.resolve())
             if self._watch and (self._datadir / self._watch).exists():

@@ -5,6 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from asr_toolkit import __version__
+from asr_toolkit.first_defaults import departures
 from asr_toolkit.options import read_yaml
 from asr_toolkit.recipe.data import Data
 from asr_toolkit.recipe.experiments import PACKED
@@ -14,6 +16,7 @@ from asr_toolkit.recipe.plan import Plan, as_record, frozen, named
 from asr_toolkit.recipe.results import DECODE_NOTE, SCORE, DecodeNote
 from asr_toolkit.recipe.runners import Runners, job_count
 from asr_toolkit.recipe.steps import Parts, Step
+from asr_toolkit.training.folder import finished_length, other_length, planned_epochs
 
 _LEAST_FOR_DECODING = 50  # fewer utterances are done sooner than another job starts
 _TUNED = "tuned.yaml"
@@ -39,8 +42,10 @@ class DecodePlan:
         return None if is_unused else self._plan.language_model()
 
     def language_check(self) -> list[Any]:
-        """The arguments of `asrtk check-lm` for the user's own files, if stage 5 will use any."""
+        """The arguments of `asrtk check-lm`, if stage 5 will use files that may not suit."""
         units, files = self._plan.units(), as_flags(self._flags.decoding.files)
+        if "word_rnnlm" in self._files and self.language_model():
+            files += ["--word-rnnlm", str(self._files["word_rnnlm"])]
         return [units.target / units.editable, *files] if files and self._recipe.runs(5) else []
 
     def tuning(self) -> Step:
@@ -68,7 +73,7 @@ class DecodePlan:
         options, files = frozen(self._flags.to_decode, folder / "conf")
         options += as_words(self._files | self._tuned())
         note = DecodeNote(
-            name, manifest.target.name, model.name, self._digests, search, self._command
+            name, manifest.target.name, model.name, self._digests, search, self._true_command()
         )
         files[folder / DECODE_NOTE] = as_record(note)
         references = self._plan.references(name)
@@ -84,7 +89,8 @@ class DecodePlan:
         return Step(
             5,
             folder,
-            digest(search, self._contents, note.manifest, *filter(None, [voices])),
+            # Another release may search or score differently.
+            digest(search, self._contents, note.manifest, voices, __version__),
             variables | {"note": voices},
             outputs=("ref.trn", "hyp.trn", "result.txt", SCORE),
             needs=[*manifest.needs, manifest],
@@ -96,19 +102,32 @@ class DecodePlan:
         out, search = self._plan.experiment() / PACKED, self._search()
         variables = {"model": self.model(), "out": out, "log": out.with_name("pack.log")}
         key = digest(search, self._contents)
-        return Step(5, out, key, variables | {"options": as_words(search)})
+        options = as_words(changed(self._flags.decoding.search) | search)
+        return Step(5, out, key, variables | {"options": options})
 
     def report(self) -> Step:
         experiment = self._plan.experiment()
         decodes = [self.decoding(name) for name in self._recipe.recog_sets]
-        key = digest(*(step.key for step in decodes))
+        options = ["--embed-audio"] * self._recipe.embed_audio
+        key = digest(options, *(step.key for step in decodes))
         variables = {"experiment": experiment, "decodes": [step.target for step in decodes]}
-        return Step(5, experiment / "report.html", key, variables)
+        return Step(5, experiment / "report.html", key, variables | {"options": options})
 
     def _search(self, tuned: bool = True) -> dict[str, Any]:
-        """What differs from the defaults, so that a setting added later renames nothing."""
         files = {name: str(path) for name, path in self._files.items()}
-        return changed(self._flags.decoding.search) | files | (self._tuned() if tuned else {})
+        return departures(self._flags.decoding.search) | files | (self._tuned() if tuned else {})
+
+    def _true_command(self) -> str:
+        """run.sh's command line, with the length of the training that was really done."""
+        setup, results = self._flags.training, self.model().parent
+        if not (length := finished_length(results)):
+            return f"{self._command}  # before training had finished"
+        command = " ".join([self._command, *as_words(other_length(length, setup))])
+        earlier = planned_epochs(results)[:-1]
+        if any(earlier) and setup.optimizer.schedule == "cosine":
+            lengths = ", then ".join(map(str, earlier))
+            return f"{command}  # continuing a run with --epochs {lengths}"
+        return command
 
     def _tuned(self) -> dict[str, float]:
         """Nothing in a dry run that would have to tune first."""

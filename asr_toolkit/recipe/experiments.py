@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.first_defaults import changes
 from asr_toolkit.options import flag
 from asr_toolkit.recipe.fingerprints import UNKNOWN, digest, read_record
 from asr_toolkit.recipe.results import DECODE_NOTE, SCORE
@@ -30,13 +31,12 @@ def others_of(wanted: Description) -> dict[Path, str]:
         other = read_record(file)
         if (other.get("train_set"), other.get("tag")) != (wanted.train_set, wanted.tag):
             continue
-        changes = [
-            f"{flag(name)} {other['settings'][name]} (now {value})"
-            for name, value in wanted.settings.items()
-            if other["settings"].get(name, value) != value
+        differences = [
+            f"{flag(name)} {value} (now {wanted.settings[name]})"
+            for name, value in changes(other["settings"], wanted.settings).items()
         ]
-        if changes:
-            found[file.parent] = some_of(changes)
+        if differences:
+            found[file.parent] = some_of(differences)
         elif wanted.data not in (UNKNOWN, other["data"]):
             found[file.parent] = "other audio, transcripts or dictionary"
     return found

@@ -8,25 +8,32 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from asr_toolkit.batching.settings import BatchSettings
 from asr_toolkit.corpus.settings import ScreenSettings, SplitSettings
 from asr_toolkit.errors import UserError
 from asr_toolkit.espnet_flags import LM_FLAGS
 from asr_toolkit.features.settings import FeatureSettings, StoreSettings
+from asr_toolkit.first_defaults import departures
 from asr_toolkit.inference.settings import DecodingSetup, decoding_parser, parse_decoding
 from asr_toolkit.models.header import ModelHeader
+from asr_toolkit.models.settings import LmSettings
 from asr_toolkit.options import Parser, flag, settings_from
 from asr_toolkit.recipe.routing import LM_SET_BY_THE_RECIPE, LM_WORKERS, PROGRAM, sort_words
 from asr_toolkit.recipe.settings import RecipeSettings
 from asr_toolkit.search.settings import fit_to_model
 from asr_toolkit.text.normalize_settings import NormalizeSettings
-from asr_toolkit.text.settings import UnitSettings
-from asr_toolkit.training.lm_settings import lm_parser, lm_setup
-from asr_toolkit.training.settings import TrainingSetup, parse_training, training_parser
-from asr_toolkit.training.sources import note_inherited
+from asr_toolkit.text.settings import SUBWORDS, UnitSettings
+from asr_toolkit.training.lm_settings import LmTextSettings, lm_parser, lm_setup
+from asr_toolkit.training.settings import (
+    OptimizerSettings,
+    TrainingSetup,
+    parse_training,
+    training_parser,
+)
+from asr_toolkit.training.sources import choose_units, note_inherited
 
 logger = logging.getLogger(__name__)
 
-SUBWORDS = ("bpe", "unigram")
 _STAGES = """\
 Stages: -1 download, 0 data preparation, 1 features, 2 dictionary and manifests,
 3 language model, 4 training, 5 decoding and scoring. What is up to date is skipped.
@@ -53,15 +60,16 @@ class Forwarded:
     files: dict[str, bytes]
 
     @property
-    def names_a_snapshot(self) -> bool:
-        pairs = pairwise(self.flags)
-        return any(name == "--resume" and not value.startswith("--") for name, value in pairs)
+    def snapshot(self) -> Path | None:
+        named = [value for name, value in pairwise(self.flags) if name == "--resume"]
+        return Path(named[-1]) if named and not named[-1].startswith("--") else None
 
 
 @dataclass(frozen=True)
 class LmFlags:
     setup: TrainingSetup
     options: dict[str, Any]  # all that differs from the defaults, but for the text
+    shaping: dict[str, Any]  # what shapes the model, and differs from its first default
     texts: list[tuple[str, Path]]  # besides the training set's, each with its flag
 
 
@@ -79,7 +87,7 @@ class Flags:
     to_train: Forwarded
     to_decode: Forwarded
     lm: LmFlags | None
-    units_from: ModelHeader | None  # a model to be fine-tuned
+    units_from: ModelHeader | None  # a model to be fine-tuned, if its units are kept
 
     @property
     def trains(self) -> bool:
@@ -102,23 +110,25 @@ def parse_flags(argv: Sequence[str], defaults: Sequence[str], caller: Path) -> F
         if config := getattr(recipe, f"{name}_config") or _own_config(name):
             words[name] = ["--config", str(config), *words[name]]
     values: dict[str, Any] = {}
+    parsers["units"].set_defaults(unit=None, nbpe=None)  # to tell whether they are asked for
     for name in _DATA_SETTINGS:
         parsers[name].add_config()
         values |= vars(parsers[name].parse(words[name]))
-    if "--nbpe" in words["units"] and values["unit"] not in SUBWORDS:
-        logger.warning("Note: --nbpe has no effect without --unit bpe or --unit unigram.")
     training, decoding = parse_training(words["train"]), parse_decoding(words["decode"])
     lm = _lm_flags(parsers["lm"], words["lm"], own.lm_text) if words["lm"] or own.lm_text else None
     if recipe.runs(5):
         _check_search(decoding, training, has_lm=bool(lm), words=words["decode"])
-    units = [source.model for source in training.sources if source.gives_units]
-    if units and {"--unit", "--nbpe"} & set(words["units"]):
-        logger.warning(f"Note: --unit and --nbpe have no effect: {units[-1].path} gives the units.")
+    sources = [source.model for source in training.sources if source.gives_units]
+    units, units_from = choose_units(
+        values["unit"], values["nbpe"], sources[-1] if sources else None
+    )
+    if "--nbpe" in words["units"] and units.unit not in SUBWORDS:
+        logger.warning("Note: --nbpe has no effect without --unit bpe or --unit unigram.")
     return Flags(
         recipe,
         _features(settings_from(FeatureSettings, values), training),
         settings_from(StoreSettings, values),
-        settings_from(UnitSettings, values),
+        units,
         settings_from(NormalizeSettings, values),
         settings_from(ScreenSettings, values),
         settings_from(SplitSettings, values),
@@ -127,7 +137,7 @@ def parse_flags(argv: Sequence[str], defaults: Sequence[str], caller: Path) -> F
         _forwarded(words["train"]),
         _forwarded(words["decode"]),
         lm,
-        units[-1] if units else None,
+        units_from,
     )
 
 
@@ -177,7 +187,9 @@ def _lm_flags(parser: Parser, words: list[str], more_text: list[Path]) -> LmFlag
     for _, path in texts:
         if not path.exists():
             raise UserError(f"the language model's text {path} isn't there.")
-    return LmFlags(lm_setup(arguments), options, texts)
+    kinds = (LmTextSettings, NormalizeSettings, LmSettings, BatchSettings, OptimizerSettings)
+    shaping = departures(*(settings_from(kind, vars(arguments)) for kind in kinds))
+    return LmFlags(lm_setup(arguments), options, shaping, texts)
 
 
 def as_flags(*settings: Any) -> list[str]:

@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.first_defaults import departures
 from asr_toolkit.recipe.data import DUMP, Data
 from asr_toolkit.recipe.experiments import DESCRIPTION, EXP, Description
 from asr_toolkit.recipe.fingerprints import digest, file_digest
-from asr_toolkit.recipe.flags import SUBWORDS, Flags, Forwarded, as_flags, as_words, changed
+from asr_toolkit.recipe.flags import Flags, Forwarded, as_flags, as_words, changed
 from asr_toolkit.recipe.routing import LM_WORKERS
 from asr_toolkit.recipe.runners import Runners, job_count
 from asr_toolkit.recipe.sets import DATA
 from asr_toolkit.recipe.steps import Parts, Step
-from asr_toolkit.training.settings import TrainingSetup, parse_training
+from asr_toolkit.text.settings import SUBWORDS
 
 _HASH_LENGTH = 8
 _LEAST_FOR_FEATURES = 400  # fewer utterances are done sooner than another job starts
 _STORE_SUFFIXES = {"mat": "ark", "hdf5": "h5"}
-_TRAINING_LENGTH = ("epochs", "patience", "early_stop_criterion")
 
 
 class Plan:
@@ -34,11 +34,12 @@ class Plan:
             self._unit_flags = ["--extend", str(source.path)]
             self._inherited = [source.tokenizer.to_spec()]
         self._feature_flags = as_flags(flags.features, flags.store)
+        self._feature_print = as_words(departures(flags.features, flags.store))
         self._references: dict[str, dict[str, bytes]] = {}
 
     def features(self, name: str) -> Step:
         content = self._data.print(name)
-        key = digest(self._feature_flags, content.audio)
+        key = digest(self._feature_print, content.audio)
         folder = DUMP / name / named(f"fbank{self._flags.features.n_mels}", key)
         options = self._feature_flags + ([] if self._is_scored(name) else ["--skip-unreadable"])
         count = job_count(
@@ -53,7 +54,7 @@ class Plan:
             outputs=("feats.scp", "utt2num_frames", "features.json"),
             data_set=name,
             tables=("wav.scp", "segments", "utt2speed"),
-            family=digest(self._feature_flags),
+            family=digest(self._feature_print),
             parts=Parts(count, "log/features.{}.log", ("feats.{}.json", store)),
             holds_paths=True,
         )
@@ -115,9 +116,7 @@ class Plan:
         content = [self._transcripts(base), self._transcripts(dev)]
         content += [_text_digest(path) for _, path in lm.texts]
         content += [] if of_words else [units.key, units.edits()]
-        how_it_runs = {*asdict(lm.setup.run), "resume"}
-        shaping = form | {k: v for k, v in lm.options.items() if k not in how_it_runs}
-        key = digest(shaping, *content)
+        key = digest(departures(self._flags.normalize) | lm.shaping, *content)
         folder = EXP / named(f"{base}_lm_{'word' if of_words else self._unit}", key)
         workers = {k: v for k, v in changed(self._flags.training.run).items() if k in LM_WORKERS}
         options: list[Any] = as_words(form | lm.options | workers)
@@ -127,7 +126,7 @@ class Plan:
         return Step(
             3,
             folder,
-            digest(key, _length(lm.setup)),
+            digest(key, [*lm.setup.length.values()]),
             {"log": folder / "train.log", "options": options},
             outputs=(f"results/{lm.setup.final_model}",),
             needs=[] if of_words else [units],
@@ -148,10 +147,7 @@ class Plan:
 
     def experiment(self) -> Path:
         recipe, training = self._recipe, self._flags.training
-        # Only what differs from the defaults, so that a setting added later renames nothing.
-        usual = _default_identity()
-        chosen = {key: value for key, value in training.identity().items() if value != usual[key]}
-        key = digest(chosen, recipe.train_dev, self.description().data)
+        key = digest(training.departures(), recipe.train_dev, self.description().data)
         name = named(f"{recipe.train_set}_{training.model.etype}_{self._unit}", key)
         return EXP / (f"{name}_{recipe.tag}" if recipe.tag else name)
 
@@ -164,7 +160,7 @@ class Plan:
         return Step(
             4,
             folder,
-            digest(setup.identity(), _length(setup)),
+            digest(setup.identity(), [*setup.length.values()]),
             {"log": folder / "train.log", "options": options},
             outputs=(f"results/{setup.final_model}",),
             needs=[*train.needs, *valid.needs, train, valid],
@@ -207,18 +203,9 @@ def frozen(forwarded: Forwarded, folder: Path) -> tuple[list[Any], dict[Path, by
     return [*options, *forwarded.flags], files
 
 
-@cache  # building the parser takes longer than all else that names an experiment
-def _default_identity() -> dict[str, Any]:
-    return parse_training([]).identity()
-
-
 @cache  # such a text can be gigabytes
 def _text_digest(path: Path) -> str:
     return file_digest(path / "text" if path.is_dir() else path)
-
-
-def _length(setup: TrainingSetup) -> list[Any]:
-    return [getattr(setup.run, name) for name in _TRAINING_LENGTH]
 
 
 def as_record(note: Any) -> bytes:

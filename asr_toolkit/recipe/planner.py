@@ -11,7 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from asr_toolkit.errors import UserError, some_of
-from asr_toolkit.recipe import experiments
+from asr_toolkit.recipe import checks, experiments
 from asr_toolkit.recipe.data import Data
 from asr_toolkit.recipe.decode_plan import DecodePlan
 from asr_toolkit.recipe.experiments import Description
@@ -23,6 +23,8 @@ from asr_toolkit.recipe.runners import choose_runners, is_local
 from asr_toolkit.recipe.sets import DATA
 from asr_toolkit.recipe.settings import base_of
 from asr_toolkit.recipe.steps import Step, Variables
+from asr_toolkit.training.settings import TrainingSetup
+from asr_toolkit.training.stopping import require_not_past_end
 
 logger = logging.getLogger(__name__)
 
@@ -62,6 +64,8 @@ class Planner:
             experiments.require_free_tag(
                 Description(recipe.train_set, recipe.tag, self._plan.settings)
             )
+        if recipe.runs(4):
+            checks.require_same_settings(self._flags)
         try:
             if recipe.stage > 0:
                 self._data.require_prepared()
@@ -72,11 +76,13 @@ class Planner:
             logger.warning(f"Warning: without --dry-run, this would stop: {error}")
         # A login node's GPUs say nothing of those that a queue will give.
         trains_here = self._flags.trains and is_local(self._runners.cuda_cmd) and not recipe.dry_run
+        decodes_here = recipe.runs(5) and is_local(self._runners.decode_cmd) and not recipe.dry_run
+        gpus = run.ngpu * (run.uses_gpus and trains_here)
         yield asdict(self._runners) | {
             "first_stage": recipe.stage,
             "last_stage": recipe.stop_stage,
             "dry_run": "true" if recipe.dry_run else "",
-            "gpus_here": run.ngpu if run.uses_gpus and trains_here else 0,
+            "gpus_here": max(gpus, self._flags.decoding.run.ngpu * decodes_here),
         }
 
     def _sets(self, stage: int) -> list[str]:
@@ -121,18 +127,8 @@ class Planner:
             raise UserError(
                 f"no model has been trained with these flags. Run --stage 4 first.{hint}"
             )
-        if self._recipe.recog_model:
-            return
-        if "sizes" not in training.record() or not model.is_file():
-            raise UserError(
-                f"the training in {training.target} hasn't finished. Run --stage 4 first, "
-                "or decode what there is with --recog-model model.best."
-            )
-        if not training.is_done():
-            logger.warning(
-                f"Note: {model} was trained with another --epochs or --patience, and is decoded "
-                "as it is. --stage 4 trains on."
-            )
+        if not self._recipe.recog_model:
+            checks.require_trained_as_asked(training, model, self._flags)
 
     def _features(self) -> Iterator[Variables]:
         for name in self._sets(1):
@@ -156,15 +152,19 @@ class Planner:
 
     def _train(self) -> Iterator[Variables]:
         step, description = self._plan.training(), self._plan.description()
+        if self._recipe.runs(5):
+            checks.require_scorable(self._flags)
+            checks.require_written(self._decodes.model(), self._flags)
         with self._locks.making(f"--tag {description.tag}"):
             experiments.require_free_tag(description)
             if not self._recipe.dry_run and not step.target.exists():
                 step.write_files()  # which takes the tag
-        yield from self._training(step, self._flags.to_train.names_a_snapshot)
+        yield from self._training(step, self._flags.training, self._flags.to_train.snapshot)
 
     def _language_model(self) -> Iterator[Variables]:
-        if self._flags.lm and (step := self._plan.language_model()):
-            yield from self._training(step, "resume" in self._flags.lm.options)
+        if (lm := self._flags.lm) and (step := self._plan.language_model()):
+            resume = lm.options.get("resume")
+            yield from self._training(step, lm.setup, Path(resume) if resume else None)
         else:
             logger.info("No language model is configured, so there is nothing to do.")
 
@@ -172,8 +172,12 @@ class Planner:
         if arguments := self._decodes.language_check():
             yield {"language": arguments}
 
-    def _training(self, step: Step, is_resumed: bool) -> Iterator[Variables]:
-        for variables in self._work([step], force=is_resumed):
+    def _training(
+        self, step: Step, setup: TrainingSetup, resume: Path | None
+    ) -> Iterator[Variables]:
+        if not step.is_done():  # now, so that a refusal leaves the folder as it was
+            require_not_past_end(step.target / "results", setup, resume)
+        for variables in self._work([step], force=bool(resume)):
             if not self._recipe.dry_run:
                 experiments.keep_old_log(variables["log"])
             yield variables

@@ -31,6 +31,7 @@ class RecipeSettings:
     data_config: Path | None = setting(None, "replaces conf/data.yaml")
     recog_model: str = setting("", "a file in results/ to decode, in place of the final model")
     tune: bool = setting(False, "stage 5 first tunes the search's weights on the validation set")
+    embed_audio: bool = setting(False, "report.html holds its audio, in place of links to it")
     nj: int | None = setting(
         None,
         "jobs for a set's features or decoding (default: to suit the set, and the cores or queue)",

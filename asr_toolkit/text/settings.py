@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from asr_toolkit.options import setting
 
-UNITS = ("char", "word", "bpe", "unigram")
+SUBWORDS = ("bpe", "unigram")
+UNITS = ("char", "word", *SUBWORDS)
 MAX_SUBWORDS = 100_000
 
 

@@ -19,7 +19,7 @@ from asr_toolkit.text.dictionary import (
     write_dictionary,
 )
 from asr_toolkit.text.normalize import TAG, split_words
-from asr_toolkit.text.settings import UNITS
+from asr_toolkit.text.settings import SUBWORDS, UNITS
 
 SPEC_VERSION = 1
 BARE = "bare"  # the unit of a dictionary that came without a record of how it was made
@@ -36,7 +36,15 @@ def split_tags(text: str) -> Iterator[tuple[str, bool]]:
 def spaced(text: str, unit: str) -> str:
     """`text` with one space between words, and one before the first for subwords to mark."""
     joined = " ".join(split_words(text))
-    return " " + joined if joined and unit in ("bpe", "unigram") else joined
+    return " " + joined if joined and unit in SUBWORDS else joined
+
+
+def _look_like_words(units: Sequence[str]) -> bool:
+    """Nothing marks the gap between words, and most tokens are longer than a character."""
+    if any(unit == SPACE or unit.startswith(WORD_START) for unit in units):
+        return False
+    plain = [unicodedata.normalize("NFC", unit) for unit in units if not TAG.fullmatch(unit)]
+    return 2 * sum(len(unit) > 1 for unit in plain) > len(plain)
 
 
 def spec_path(dictionary: Path) -> Path:
@@ -49,7 +57,7 @@ class Tokenizer:
 
     def __init__(self, units: Sequence[str], unit: str = BARE, subword_model: bytes = b"") -> None:
         self.tokens = [BLANK, *units, EOS]
-        self.unit = unit
+        self.unit = "word" if unit == BARE and _look_like_words(units) else unit
         self._subword_model = subword_model
         self._ids = {
             unicodedata.normalize("NFC", token): number
@@ -77,6 +85,22 @@ class Tokenizer:
         if self.unit != "char":
             text = text.replace(WORD_START, " ")
         return " ".join(split_words(text))
+
+    @property
+    def kind(self) -> str:
+        """The unit, or for a bare dictionary the one that its tokens look like."""
+        if self.unit != BARE:
+            return self.unit
+        return "unigram" if self._gap == WORD_START else "char"
+
+    def is_of(self, unit: str, nbpe: int | None) -> bool:
+        """Whether these are such units. Subwords may have been extended since they were `nbpe`."""
+        if self.kind not in SUBWORDS:
+            return unit == self.kind
+        size = len(self.tokens) - 2
+        fewest = min(len(self._subwords), size) if self._subword_model else size
+        # An imported model doesn't say which kind of subword it has.
+        return unit in SUBWORDS and (nbpe is None or fewest <= nbpe <= size)
 
     def extended(self, texts: Iterable[str]) -> "Tokenizer":
         """With whatever `texts` need besides, after the present units, which keep their ids."""

@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
 from asr_toolkit.options import Parser
-from asr_toolkit.training.folder import exclusive, is_finished
+from asr_toolkit.training.folder import exclusive, is_finished, require_same_run
 from asr_toolkit.training.job import Job
 from asr_toolkit.training.launcher import end_with_launcher, run_workers
 from asr_toolkit.training.placement import find_placement, started_by_launcher
 from asr_toolkit.training.signals import StopRequest
+from asr_toolkit.training.stopping import read_snapshot, require_not_past_end
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ def run_training(
     arguments = parser.parse(argv)
     if arguments.check_only:
         job = make_job(arguments)
-        is_finished(job.outdir, job.setup, job.identity)
+        _check_earlier_work(job)
         if job.setup.sources or job.setup.optimizer.frozen_parts:
             from asr_toolkit.training.models import check_parts  # only this check needs torch
 
@@ -35,7 +36,7 @@ def run_training(
             logging.getLogger(f"asr_toolkit.{module}").disabled = True
     job = make_job(arguments)
     placement = find_placement(job.setup.run, job.outdir)
-    finished = is_finished(job.outdir, job.setup, job.identity)
+    finished = _check_earlier_work(job)
     if finished and not job.resume and not started_by_launcher():
         logger.info(f"Training in {job.outdir} is already finished. More --epochs continue it.")
         return 0
@@ -49,3 +50,13 @@ def run_training(
         from asr_toolkit.training.worker import train  # torch loads only once all is checked
 
         return train(job, placement, stop)
+
+
+def _check_earlier_work(job: Job) -> bool:
+    """Refuse a folder or snapshot that this run can't go on from. True if the run has ended."""
+    finished = is_finished(job.outdir, job.setup, job.identity)
+    if job.resume and job.resume.exists():  # else it may be one that a resubmitted job pruned
+        require_same_run(job.resume, read_snapshot(job.resume)["identity"], job.identity)
+    if not finished:
+        require_not_past_end(job.outdir, job.setup, job.resume)
+    return finished

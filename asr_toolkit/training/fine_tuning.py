@@ -1,11 +1,12 @@
 """Loading parts of a trained recognizer into a new one, whose dictionary may differ."""
 
-import logging
 from dataclasses import asdict
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from asr_toolkit.batching.levels import require_expected_levels
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.models.model_file import ModelFile
@@ -24,12 +25,12 @@ _UNSEEN = {"enc": ("feature_norm", "residual", "layer_strides", "eheads", "ewind
 
 
 @torch.no_grad()
-def load_parts(target: ModelFile, source: Source) -> str:
-    """Returns a sentence that says what was loaded."""
+def load_parts(target: ModelFile, source: Source, manifest: Path) -> str:
+    """For training on `manifest`. Returns a sentence that says what was loaded."""
     trained = ModelFile.load(source.model.path)
     ours, theirs = target.model.state_dict(), trained.model.state_dict()
     prefixes = tuple(prefix for part in source.parts for prefix in PREFIXES[part])
-    if source.gives_features and not _takes_its_statistics(target, trained, source):
+    if source.gives_features and not _takes_its_statistics(target, trained, manifest):
         prefixes = tuple(prefix for prefix in prefixes if prefix != "normalizer.")
     names = [name for name in ours if name.startswith(prefixes)]
     by_token = _rows_by_token(target.model).intersection(names)
@@ -69,14 +70,12 @@ def load_parts(target: ModelFile, source: Source) -> str:
     return report
 
 
-def _takes_its_statistics(target: ModelFile, trained: ModelFile, source: Source) -> bool:
+def _takes_its_statistics(target: ModelFile, trained: ModelFile, manifest: Path) -> bool:
     """ESPnet's dumps are already normalised, so a model of theirs may have no statistics."""
     data_has, model_has = (bool(one.model.normalizer.mean.any()) for one in (target, trained))
-    if model_has and not data_has:
-        logging.getLogger(__name__).warning(
-            f"{source.model.path} normalises its features itself, so they must come without CMVN."
-        )
-    return model_has or trained.features is not None
+    if not data_has:
+        require_expected_levels(trained, manifest)
+    return model_has or (trained.features is not None and not trained.takes_normalised)
 
 
 def _rows_by_token(model: HybridModel) -> set[str]:

@@ -6,13 +6,15 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.files import read_json, write_json
+from asr_toolkit.first_defaults import changes
 from asr_toolkit.options import flag
-from asr_toolkit.training.settings import TrainingSetup
+from asr_toolkit.training.settings import LENGTH_SETTINGS, TrainingSetup
 
 RECORD = "training.json"
 RECORD_VERSION = 1
@@ -49,36 +51,66 @@ def exclusive(outdir: Path) -> Iterator[None]:
 
 
 def require_same_run(place: Path, stored: Identity, current: Identity) -> None:
-    changes = [
+    found = [
         f"{flag(name)} (then {value}, now {current['settings'][name]})"
-        for name, value in stored["settings"].items()
-        if current["settings"].get(name, value) != value
+        for name, value in changes(stored["settings"], current["settings"]).items()
     ]
-    changes += [name for name, value in stored["data"].items() if current["data"][name] != value]
-    if changes:
+    found += [
+        name for name, value in current["data"].items() if stored["data"].get(name, value) != value
+    ]
+    if found:
         raise UserError(
-            f"{place} is from another run, which differs in {', '.join(changes)}. Nothing was "
+            f"{place} is from another run, which differs in {', '.join(found)}. Nothing was "
             "overwritten. Restore those to continue it, or choose another --outdir."
         )
 
 
-def _stopping_rule(setup: TrainingSetup) -> list[Any]:
-    return [setup.run.epochs, setup.run.patience, setup.run.early_stop_criterion]
+def finished_length(outdir: Path) -> dict[str, Any] | None:
+    """The settings under which training ended, if it has."""
+    rule = _read_record(outdir).get("finished")
+    return rule and dict(zip(LENGTH_SETTINGS, rule, strict=True))
+
+
+def other_length(length: Mapping[str, Any], setup: TrainingSetup) -> dict[str, Any]:
+    """Those of `length`'s settings that `setup` doesn't have."""
+    # No flag can unset the criterion, but naming the one that it stands for is the same.
+    usual = f"validation/main/{setup.optimizer.criterion}"
+    then, now = (
+        {name: usual if value is None else value for name, value in each.items()}
+        for each in (length, setup.length)
+    )
+    return changes(then, now)
+
+
+def planned_epochs(outdir: Path) -> list[int]:
+    """Each --epochs that the run has been given, in turn."""
+    record = _read_record(outdir)
+    return record.get("planned_epochs") or (record.get("finished") or [])[:1]
+
+
+def _read_record(outdir: Path) -> dict[str, Any]:
+    record = read_json(outdir / RECORD) if (outdir / RECORD).exists() else {}
+    if record and record["version"] > RECORD_VERSION:
+        raise UserError(f"{outdir} was written by a later release. Upgrade asr_toolkit.")
+    return record
 
 
 def is_finished(outdir: Path, setup: TrainingSetup, identity: Identity) -> bool:
     """Whether this very run has ended here. Refuses a folder that holds another run's work."""
     has_work = any(outdir.glob("snapshot.*")) or (outdir / "model.best").exists()
-    if not has_work or not (outdir / RECORD).exists():
+    if not has_work or not (record := _read_record(outdir)):
         return False  # snapshots say for themselves which run they are from
-    record = read_json(outdir / RECORD)
-    if record["version"] > RECORD_VERSION:
-        raise UserError(f"{outdir} was written by a later release. Upgrade asr_toolkit.")
     require_same_run(outdir, record["identity"], identity)
     models = (outdir / name for name in ("model.best", "model.last", setup.final_model))
-    return record["finished"] == _stopping_rule(setup) and all(map(Path.exists, models))
+    return finished_length(outdir) == setup.length and all(map(Path.exists, models))
 
 
 def write_record(outdir: Path, setup: TrainingSetup, identity: Identity, finished: bool) -> None:
-    rule = _stopping_rule(setup) if finished else None
-    write_json(outdir / RECORD, {"version": RECORD_VERSION, "identity": identity, "finished": rule})
+    planned = planned_epochs(outdir) if any(outdir.glob("snapshot.*")) else []
+    record = {
+        "version": RECORD_VERSION,
+        "identity": identity,
+        "finished": list(setup.length.values()) if finished else None,
+        "planned_epochs": [epochs for epochs, _ in groupby([*planned, setup.run.epochs])],
+    }
+    write_json(outdir / RECORD, record)

@@ -17,10 +17,11 @@ from asr_toolkit.training.data import DataSet
 from asr_toolkit.training.job import Job
 from asr_toolkit.training.models import SavedModel
 from asr_toolkit.training.optimizers import learning_rate
-from asr_toolkit.training.selection import EpochModels, ranked_epochs
+from asr_toolkit.training.selection import EpochModels
 from asr_toolkit.training.settings import MIN_EPS
 from asr_toolkit.training.signals import StopRequest
 from asr_toolkit.training.snapshots import Progress, Snapshots
+from asr_toolkit.training.stopping import is_over, ranked_epochs
 from asr_toolkit.training.tally import Sums, Tally, add_sums, means
 from asr_toolkit.training.update import Updater
 
@@ -70,10 +71,7 @@ class Trainer:
         return True
 
     def _is_over(self) -> bool:
-        run, epoch = self.setup.run, self.progress.epoch
-        criterion = run.early_stop_criterion or self.setup.optimizer.criterion
-        best = ranked_epochs(self.progress.log, criterion)
-        return bool(best) and (epoch >= run.epochs or 0 < run.patience <= epoch - best[0])
+        return is_over(self.setup, self.progress.log, self.progress.epoch)
 
     def _load_shard(
         self, part: DataSet, update: list[np.ndarray], augmentation: Augmentation | None = None

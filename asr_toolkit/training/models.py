@@ -26,7 +26,7 @@ def first_model(job: Job, device: torch.device) -> tuple[SavedModel, list[str]]:
         saved, loaded = LmFile(RnnLm(len(tokenizer.tokens), setup.model), tokenizer), []
     else:
         saved = _recognizer(job)
-        loaded = [load_parts(saved, source) for source in setup.sources]
+        loaded = [load_parts(saved, source, job.data.train.index.path) for source in setup.sources]
     is_double = setup.optimizer.train_dtype == "float64"
     saved.model.to(device, torch.float64 if is_double else torch.float32)
     return saved, loaded

@@ -6,7 +6,6 @@ it. So whenever a run is killed, the snapshot that it continues from can name th
 
 import logging
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -15,20 +14,7 @@ from asr_toolkit.files import atomic_path
 from asr_toolkit.models.lm_file import LmFile
 from asr_toolkit.training.models import SavedModel
 from asr_toolkit.training.settings import TrainingSetup
-
-Log = Sequence[dict[str, float]]
-
-_LOSS, _ACC = "validation/main/loss", "validation/main/acc"
-
-
-def ranked_epochs(log: Log, criterion: str) -> list[int]:
-    """Epochs from best to worst. Loss breaks ties in accuracy, and stands in for it."""
-
-    def badness(entry: dict[str, float]) -> tuple[float, float]:
-        return -entry.get(_ACC, 0) if criterion.endswith("acc") else 0, entry[_LOSS]
-
-    epochs = [int(entry["epoch"]) for entry in sorted((e for e in log if _LOSS in e), key=badness)]
-    return [epoch for epoch in epochs if epoch] or epochs  # --epochs 0 counts only until one more
+from asr_toolkit.training.stopping import ACC, Log, ranked_epochs
 
 
 class EpochModels:
@@ -78,7 +64,7 @@ class EpochModels:
         if not by_loss:
             return {}
         named = {"model.last": max(by_loss), "model.loss.best": by_loss[0]}
-        if any(_ACC in entry for entry in log):
+        if any(ACC in entry for entry in log):
             named["model.acc.best"] = self._ranked(log, "acc")[0]
         if self._kind is LmFile:
             named["rnnlm.model.best"] = by_loss[0]  # where ESPnet's recipes look

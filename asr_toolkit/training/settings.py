@@ -9,6 +9,7 @@ from typing import Any
 from asr_toolkit.batching.settings import AugmentSettings, BatchSettings, read_preprocess_conf
 from asr_toolkit.errors import UserError
 from asr_toolkit.espnet_flags import TRAINING_FLAGS, accept_espnet_flags, note_unused_flags
+from asr_toolkit.first_defaults import departures
 from asr_toolkit.models.settings import LmSettings, ModelSettings
 from asr_toolkit.options import Parser, setting, settings_from
 from asr_toolkit.training.sources import (
@@ -19,6 +20,7 @@ from asr_toolkit.training.sources import (
     read_sources,
 )
 
+LENGTH_SETTINGS = ("epochs", "patience", "early_stop_criterion")
 MIN_EPS = 1e-30  # much less is zero in float32, and a weight with no gradient would get 0 / 0
 
 
@@ -87,7 +89,7 @@ class OptimizerSettings:
 class RunSettings:
     """Running.
 
-    These may differ when a run is continued.
+    These may differ when a run is continued, unless they would have ended it already.
     """
 
     epochs: int = setting(
@@ -128,10 +130,25 @@ class TrainingSetup[Architecture: (ModelSettings, LmSettings)]:
 
     def identity(self) -> dict[str, Any]:
         """The settings that change the model or its data."""
-        groups = (self.model, self.batch, self.augment, self.optimizer)
-        values = {name: value for group in groups for name, value in asdict(group).items()}
-        values |= dict.fromkeys(("init", "enc_init", "dec_init"))
-        return values | {s.option: f"{s.model.digest} {','.join(s.parts)}" for s in self.sources}
+        values = {name: value for group in self._groups for name, value in asdict(group).items()}
+        return values | dict.fromkeys(("init", "enc_init", "dec_init")) | self._starts
+
+    def departures(self) -> dict[str, Any]:
+        """Those of them that differ from their first defaults."""
+        return departures(*self._groups) | self._starts
+
+    @property
+    def length(self) -> dict[str, Any]:
+        """The settings that say when training ends."""
+        return {name: getattr(self.run, name) for name in LENGTH_SETTINGS}
+
+    @property
+    def _groups(self) -> tuple[Any, ...]:
+        return self.model, self.batch, self.augment, self.optimizer
+
+    @property
+    def _starts(self) -> dict[str, str]:
+        return {s.option: f"{s.model.digest} {','.join(s.parts)}" for s in self.sources}
 
     @property
     def final_model(self) -> str:

@@ -8,6 +8,7 @@ from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.models.header import ModelHeader
 from asr_toolkit.models.settings import ModelSettings
 from asr_toolkit.options import flag, setting
+from asr_toolkit.text.settings import SUBWORDS, UnitSettings
 
 logger = logging.getLogger(__name__)
 
@@ -69,6 +70,22 @@ def read_sources(settings: StartSettings) -> tuple[Source, ...]:
         for option, path, parts in named
         if path
     )
+
+
+def choose_units(
+    unit: str | None, nbpe: int | None, source: ModelHeader | None
+) -> tuple[UnitSettings, ModelHeader | None]:
+    """The settings, and the source if its units are to be kept. None is for what isn't asked."""
+    usual, own = UnitSettings(), source.tokenizer.kind if source else None
+    settings = UnitSettings(unit or own or usual.unit, nbpe or usual.nbpe)
+    if not source or source.tokenizer.is_of(settings.unit, nbpe):
+        return settings, source
+    same = f"--unit {own}" + f" --nbpe {len(source.tokenizer.tokens) - 2}" * (own in SUBWORDS)
+    logger.info(
+        f"Note: {source.path} has other units than those asked for, so its outputs are learnt "
+        f"anew. To keep them, pass {same}."
+    )
+    return settings, None
 
 
 def inherit_architecture(source: ModelHeader, given: ModelSettings) -> ModelSettings:

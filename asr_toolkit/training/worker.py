@@ -44,11 +44,6 @@ def train(job: Job, placement: Placement, stop: StopRequest) -> int:
             progress, state = snapshots.load(source)
             updater.load_state_dict(state)
             del state
-            if progress.iteration and not setup.run.epochs:
-                workers.fail_together(
-                    f"--epochs 0 asks for the model as it starts, but {outdir} has been trained. "
-                    "Give another --outdir, or in a recipe another --tag."
-                )
         workers.copy_from_leader(updater.model)  # which also waits until all have read it
         if workers.is_leader:
             # Here, so that the other workers don't pay for importing the plotting libraries.

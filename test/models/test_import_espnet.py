@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 import sentencepiece
 import torch
+from corpus_fixtures import write_tone
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from torch import nn
+from training_runs import write_manifest
 
 from asr_toolkit.cli import main
 from asr_toolkit.errors import UserError
@@ -147,10 +149,54 @@ def test_what_may_spoil_the_features_is_pointed_out(caplog):
     assert "conf/fbank.yaml" in caplog.text and "Without --cmvn" in caplog.text
 
 
+RAW = np.random.default_rng(0).normal(12, 3.5, (200, BINS))
+ONCE = (RAW - RAW.mean(0)) / RAW.std(0)
+PADDED = np.concatenate([RAW, np.full((2000, BINS), -15.94)])
+
+
+@pytest.mark.parametrize(
+    ("cmvn", "features", "message"),
+    [
+        (None, ONCE, ""),
+        (None, ONCE - 2.5, ""),  # a quiet recording
+        (None, (PADDED - 12) / 3.5, ""),
+        (None, RAW, "takes normalised ones"),
+        (None, RAW - RAW.mean(0), "takes normalised ones"),
+        (None, (ONCE - 12) / 3.5, "exactly once"),
+        ("cmvn.ark", RAW, ""),
+        ("cmvn.ark", RAW - 12, ""),
+        ("cmvn.ark", PADDED, ""),
+        ("cmvn.ark", ONCE, "seem normalised already"),
+        ("none", RAW, ""),
+    ],
+)
+def test_features_are_normalised_exactly_once(capsys, cmvn, features, message):
+    write_model()
+    write_stats(Path("cmvn.ark"), stats_of(RAW))
+    imported(*[f"--cmvn={cmvn}"] * bool(cmvn))
+    write_manifest(Path("data.json"), {"u": (features.astype(np.float32), [3])})
+    flags = ["--model=out", "--recog-json=data.json", "--result-label=r.json", "--search=greedy"]
+    assert main(["recog", *flags]) == bool(message)
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("is_recorded", [True, False], ids=["today's file", "that of 0.2.0"])
+def test_audio_needs_the_statistics(capsys, is_recorded):
+    write_model()
+    write_tone(Path("a.wav"))
+    imported(f"--n-mels={BINS}")
+    if not is_recorded:
+        torch.save({k: v for k, v in torch.load("out").items() if k != "takes_normalised"}, "out")
+    assert main(["transcribe", "out", "a.wav"]) == 1
+    assert "import it again with --cmvn" in capsys.readouterr().err
+    imported(f"--n-mels={BINS}", "--cmvn=none")
+    assert main(["transcribe", "out", "a.wav", "--search=greedy"]) == 0
+
+
 def test_whole_words_get_their_spaces():
     write_model(["<blank>", "<unk>", "yes", "no", "<eos>"])
-    assert imported().tokenizer.decode([2, 3]) == "yesno"  # as in ESPnet
-    assert imported("--unit=word").tokenizer.decode([2, 3]) == "yes no"
+    assert imported().tokenizer.decode([2, 3]) == "yes no"
+    assert imported("--unit=char").tokenizer.decode([2, 3]) == "yesno"
 
 
 def test_a_sentencepiece_model_cuts_text_as_it_did_for_espnet(refusal):

@@ -12,6 +12,7 @@ from asr_toolkit import load_model
 from asr_toolkit.errors import UserError
 from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.models import storage
+from asr_toolkit.models.header import ModelHeader
 from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.text.tokenizer import Tokenizer
 
@@ -67,6 +68,19 @@ def test_a_later_format_is_refused(saved):
     torch.save(torch.load(path) | {"version": 99}, path)
     with pytest.raises(UserError, match="version 99"):
         load_model(path)
+
+
+@pytest.mark.parametrize("read", [ModelFile.load, ModelHeader.read])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"etype": "branchformer"}, "the encoder --etype branchformer"), ({"warp": 9}, "--warp 9")],
+)
+def test_what_a_later_release_added_is_named(saved, read, change, message):
+    _, path = saved
+    content = torch.load(path)
+    torch.save(content | {"architecture": content["architecture"] | change}, path)
+    with pytest.raises(UserError, match=f"{message}, which this release .* doesn't know"):
+        read(path)
 
 
 def test_the_package_and_its_settings_load_without_torch():

@@ -108,12 +108,39 @@ def test_two_experiments_are_compared_by_their_packed_decodes(finished, capsys):
 
 @pytest.mark.slow
 def test_more_epochs_continue_and_decode_again(finished):
-    assert "--stage 4 trains on" in finished.run("--stage", 5, "--epochs", 4)
+    assert "trained with --epochs 1" in finished.refuses("--stage", 5, "--epochs", 4)
     output = finished.run("--epochs", 4)
     assert epochs_trained(finished) == 4
     assert [name.count("/") for name in made(output)] == [1, 2, 2, 2]  # train, decode, pack, report
     assert finished.count("exp/*/train.log*") == 2
     assert not made(finished.run("--stage", 5))
+    before = finished.times()
+    assert "--epochs 1 is fewer than the 4" in finished.refuses()
+    assert finished.times() == before
+    finished.run("--stage", 5, "--beam-size", 3)
+    assert "--beam-size 3 --epochs 4" in finished.one("exp/*/RESULTS.md").read_text()
+
+
+def test_what_would_stop_stage_5_is_found_before_training(prepared):
+    assert "won't write model.avg" in prepared.refuses("--stage", 4, "--recog-model", "model.avg")
+    (prepared / "data/test/text").write_text("u10\nu11\n")
+    assert "data/test/text holds no words" in prepared.refuses()
+    assert not prepared.count("exp/*")
+
+
+def test_a_snapshot_of_other_settings_is_refused_before_any_stage(finished):
+    snapshot = finished.one("exp/*/results/snapshot.ep.1")
+    assert "--eunits (then 8, now 9)" in finished.refuses("--resume", snapshot, "--eunits", 9)
+    assert finished.count("exp/*") == 1
+
+
+def test_a_default_that_has_changed_names_another_experiment(finished, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from asr_toolkit.first_defaults import FIRST_DEFAULTS\n"
+        "FIRST_DEFAULTS['OptimizerSettings']['grad_clip'] = 4.0\n"
+    )
+    plan = finished.run("--dry-run", env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    assert "asrtk train" in plan and finished.one("exp/*").name not in plan
 
 
 @pytest.mark.slow

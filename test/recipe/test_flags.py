@@ -53,7 +53,7 @@ def test_flags_reach_their_steps():
     assert (flags.features.n_mels, flags.units.unit, flags.units.nbpe) == (23, "bpe", 30)
     assert (flags.training.optimizer.seed, flags.splitting.seed) == (7, 9)
     assert flags.normalize.case == "lower"
-    assert not flags.to_train.names_a_snapshot
+    assert not flags.to_train.snapshot
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_fine_tuning_inherits_units_features_and_architecture(original_finished,
     table = make_corpus(tmp_path / "corpus")
     replace_in(table, "one one", "one ψ")
     recipe = Recipe.for_corpus(tmp_path / "recipe", table)
-    output = recipe.run("--init", source, "--epochs", 0, "--unit=word", "--n-mels=23", "--eunits=5")
+    output = recipe.run("--init", source, "--epochs", 0, "--n-mels=23", "--eunits=5")
     assert "--n-mels 40 (not 23)" in output and "1 are new: ψ." in output
     old, new = ModelFile.load(source), ModelFile.load(recipe.one("exp/*/model.asr"))
     assert new.tokenizer.tokens == [*old.tokenizer.tokens[:-1], "ψ", "<eos>"]
@@ -82,3 +82,12 @@ def test_fine_tuning_inherits_units_features_and_architecture(original_finished,
     for part in ("normalizer", "encoder"):
         ours, theirs = (one.model.get_submodule(part).state_dict() for one in (new, old))
         torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+
+
+@pytest.mark.slow
+def test_fine_tuning_gets_the_units_that_the_recipe_asks_for(original_finished, fresh):
+    (fresh / "conf/units.yaml").write_text("unit: word\n")
+    output = fresh.run("--init", original_finished.one("exp/*/model.asr"))
+    assert "To keep them, pass --unit char" in output
+    tokens = ModelFile.load(fresh.one("exp/train_blstmp_word_*/model.asr")).tokenizer.tokens
+    assert set(tokens[2:-1]) == {"one", "two", "six", "ten"}

@@ -6,12 +6,17 @@ from pathlib import Path
 
 import pytest
 import torch
+from tiny_models import BINS, SIZES
 from training_runs import Dump, contents, distance, log_of, saved, utterances
 
 from asr_toolkit.cli import main
 from asr_toolkit.errors import UserError
 from asr_toolkit.models.header import ModelHeader
+from asr_toolkit.models.hybrid import HybridModel
+from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.models.settings import ModelSettings
 from asr_toolkit.text.settings import UnitSettings
+from asr_toolkit.text.tokenizer import Tokenizer
 from asr_toolkit.text.units import build_tokenizer
 from asr_toolkit.training.fine_tuning import load_parts
 from asr_toolkit.training.sources import PARTS, Source
@@ -123,8 +128,35 @@ def test_a_model_without_statistics_gets_those_of_the_data(source, tmp_path, own
     trained.model.normalizer.mean.fill_(own_mean)
     trained.save(tmp_path / "source")
     target.model.normalizer.mean.fill_(12)
-    load_parts(target, Source("init", ModelHeader.read(tmp_path / "source"), PARTS))
+    load_parts(target, Source("init", ModelHeader.read(tmp_path / "source"), PARTS), Path())
     assert target.model.normalizer.mean.eq(mean).all()
+
+
+def test_normalised_features_are_refused_for_a_model_that_normalises(source, dump, out, capsys):
+    trained = saved(source)
+    trained.model.normalizer.mean.fill_(12)
+    trained.model.normalizer.std.fill_(3)
+    trained.save(dump.folder / "source")
+    assert dump.train_here(out, f"--init={dump.folder}/source", "--check-only") == 1
+    assert "seem normalised already" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "unit", "tokens"),
+    [
+        ([], "word", ["<unk>", "no", "yes", "so"]),
+        (["--unit=word"], "word", ["<unk>", "no", "yes", "so"]),
+        (["--unit=char"], "char", ["<unk>", "<space>", "n", "o", "s"]),
+    ],
+)
+def test_a_models_units_are_kept_unless_others_are_asked_for(tmp_path, flags, unit, tokens):
+    words = Tokenizer(["<unk>", "no", "yes"], "word")
+    model = HybridModel(BINS, len(words.tokens), ModelSettings(**SIZES))
+    ModelFile(model, words, None).save(tmp_path / "model")
+    (tmp_path / "text").write_text("u no so\n")
+    units = tmp_path / "units.txt"
+    assert main(["units", str(tmp_path), str(units), f"--extend={tmp_path}/model", *flags]) == 0
+    assert (Tokenizer.load(units).unit, Tokenizer.load(units).tokens[1:-1]) == (unit, tokens)
 
 
 def test_a_header_is_read_without_running_anything(source, tmp_path):

@@ -138,6 +138,32 @@ def test_another_run_is_refused(finished, dump, out, capsys, change, message, ha
     assert contents(out) == before
 
 
+@pytest.mark.parametrize("into_another_folder", [False, True])
+def test_a_run_never_passes_for_a_shorter_one(finished, out, capsys, into_another_folder):
+    dump, unbroken = finished
+    resume = ["--resume", unbroken / "snapshot.ep.3"] * into_another_folder
+    shutil.copytree(unbroken, out, ignore=lambda _, names: names if resume else [])
+    before = contents(out)
+    assert dump.train_here(out, *FLAGS, "--epochs=2", *resume) == 1
+    assert "--epochs 2 is fewer than the 3" in capsys.readouterr().err
+    assert contents(out) == before
+
+
+def test_patience_that_would_have_ended_the_run_is_refused(dump, out, capsys):
+    flags = ["--lr=0", "--epochs=3"]  # no epoch beats the first
+    assert dump.train_here(out, *flags) == 0
+    assert dump.train_here(out, *flags, "--patience=1") == 1
+    assert "ends training after epoch 2" in capsys.readouterr().err
+    assert dump.train_here(out, *flags, "--patience=2") == 0
+
+
+def test_a_named_snapshot_of_other_settings_is_refused_at_once(finished, out, capsys):
+    dump, unbroken = finished
+    resume = ["--resume", unbroken / "snapshot.ep.2", "--check-only"]
+    assert dump.train_here(out, *FLAGS, "--lr=0.5", *resume) == 1
+    assert "differs in --lr (then 0.01, now 0.5)" in capsys.readouterr().err
+
+
 def test_what_is_no_snapshot_of_ours_is_refused(finished, out, tmp_path, capsys):
     dump, unbroken = finished
     shutil.copytree(unbroken, out)

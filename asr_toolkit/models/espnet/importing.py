@@ -20,6 +20,7 @@ from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.models.settings import LmSettings, ModelSettings
 from asr_toolkit.text.tokenizer import Tokenizer
 
+_NO_CMVN = Path("none")  # for a model that was trained without
 _PITCH_VALUES = 3  # that Kaldi's make_fbank_pitch.sh adds to a frame
 
 
@@ -42,7 +43,7 @@ def import_recognizer(
         return HybridModel(bins, len(tokenizer.tokens), settings)
 
     model = _filled(build, _converted(checkpoint, config, build))
-    if cmvn is not None:
+    if cmvn and cmvn != _NO_CMVN:
         mean, std = map(torch.from_numpy, mean_and_std(read_stats(cmvn)))
         if len(mean) != bins:
             raise UserError(
@@ -50,7 +51,7 @@ def import_recognizer(
                 "Name the cmvn.ark of its training set."
             )
         model.normalizer.load_state_dict({"mean": mean, "std": std})
-    return ModelFile(model, tokenizer, features)
+    return ModelFile(model, tokenizer, features, takes_normalised=cmvn is None)
 
 
 def import_language_model(checkpoint: Path, config: EspnetConfig, tokenizer: Tokenizer) -> LmFile:

@@ -4,19 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from asr_toolkit.errors import UserError, some_of
-from asr_toolkit.text.dictionary import SPACE, WORD_START
 from asr_toolkit.text.normalize import TAG
 from asr_toolkit.text.tokenizer import Tokenizer
 
 _MOST_STRANGERS = 0.1  # a dictionary also lists the rare characters that its subword model lacks
-
-
-def look_like_words(units: Sequence[str]) -> bool:
-    """Nothing marks the gap between words, and most tokens are longer than a character."""
-    if any(unit == SPACE or unit.startswith(WORD_START) for unit in units):
-        return False
-    plain = [unit for unit in units if not TAG.fullmatch(unit)]
-    return 2 * sum(len(unit) > 1 for unit in plain) > len(plain)
 
 
 def subword_tokenizer(units: Sequence[str], path: Path) -> Tokenizer:
