@@ -1,6 +1,6 @@
 """Telling what a recording's channels hold, so that mixing them loses nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,8 @@ _BAND = (100, 4000)  # Hz
 # Cosines of two channels' magnitude spectrograms, which ignore gain and phase. Two talkers give
 # under 0.45, two microphones in a room about 0.8, and a delayed or inverted copy nearly 1.
 _SAME_SOUND, _COPY = 0.55, 0.9
-_IN_PHASE = 0.5  # a correlation of waveforms
+_IN_PHASE, _ONE_WAVE = 0.5, 0.9999  # correlations of waveforms
+_SAMPLING = 11  # one sample in so many is enough to tell a copy
 # A magnitude's variance over its squared mean is 0.27 in steady noise, and over 1 in speech.
 _STEADY = 0.4
 _STANDS_OUT = 2.0  # a frame's loudness over the usual, as of one word in an hour of noise
@@ -37,10 +38,12 @@ def require_channel(name: str, channel: int, count: int) -> None:
         raise AudioError(f"{name}: there is no channel {channel}. It has {has}.")
 
 
-def compare_channels(blocks: Iterable[np.ndarray], count: int, rate: float) -> Channels:
-    """From blocks of (samples, channels), of which none is kept."""
+def compare_channels(read: Callable[[], Iterable[np.ndarray]], count: int, rate: float) -> Channels:
+    """Each call of `read` gives the blocks of (samples, channels), of which none is kept."""
+    if all(map(_is_one_wave, read())):  # most stereo speech, which so needs no spectra
+        return Channels((0,), np.full(count, 1 / count, np.float32), False)
     sums = _Sums(count, rate)
-    for block in blocks:
+    for block in read():
         sums.add(block)
     power, weights = np.diag(sums.waves), np.zeros(count, np.float32)
     likeness, phase = _cosines(sums.spectra), _cosines(sums.waves)
@@ -64,6 +67,14 @@ def compare_channels(blocks: Iterable[np.ndarray], count: int, rate: float) -> C
     heard = [each for each in voices if power[each] > _DROWNED * power[voices[0]]]
     at_once = np.triu(_cosines(sums.levels)[np.ix_(heard, heard)] > _AT_ONCE, 1)
     return Channels(tuple(sorted(voices)), weights, bool(at_once.any()))
+
+
+def _is_one_wave(block: np.ndarray) -> bool:
+    """Whether the channels differ only in gain."""
+    waves = np.ascontiguousarray(block[::_SAMPLING].T)
+    waves = waves - waves[:, :1]  # without an offset, which would make them all alike
+    products = waves @ waves.T
+    return not products.any() or bool(products.all() and _cosines(products).min() > _ONE_WAVE)
 
 
 class _Sums:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, groupby
+from itertools import batched, chain, groupby
 from shlex import quote
 from typing import NamedTuple
 
@@ -38,7 +38,9 @@ _SEEKABLE = {"wav", "w64", "flac", "aiff", "au", "caf", "nistsphere"}  # to the 
 _STATE_THEIR_LENGTH = {"wav", "nistsphere", "mp3", "mov", "matroska"}  # with any codec
 _LOSSY_SLACK = 0.25  # seconds by which an encoder's delay and padding can change a length
 _LEAST_GAP, _LONGEST_GAP = 0.05, 3600.0  # seconds; a longer jump is a fault of the clock
-_LONG_WAV_BYTES = 1 << 21  # from here on, large packets save more than they cost at opening
+# Their headers tell all, and guessing the format and the codec takes as long as decoding a clip.
+_SIGNATURES = {b"fLaC": "flac", b"RIFF": "wav", b"NIST": "nistsphere"}
+_PCM_PACKETS = 32  # decoded as one, since a packet costs more than its samples
 
 
 class Loss(NamedTuple):
@@ -111,8 +113,11 @@ class _Track:
     def __init__(self, name: str, file: Slice, losses: list[Loss], start: float) -> None:
         self._name, self._file, self._losses, self._start = name, file, losses, start
         self._options = dict(_OPTIONS)
-        if file.size > _LONG_WAV_BYTES and file.at(8, 4) == b"WAVE":
-            self._options["max_size"] = str(BLOCK)
+        self._known = None if file.at(8, 4) == b"AVI " else _SIGNATURES.get(file.at(0, 4))
+        if self._known:
+            self._options["probesize"] = "32"
+        if self._known == "wav":
+            self._options["max_size"] = "8192"  # the first packet is searched for other codecs
         self._open()
         if self._header_is_short():
             self.close()
@@ -170,7 +175,7 @@ class _Track:
         self._file.seek(0)
         try:
             self._container: InputContainer = av.open(
-                self._file, "r", container_options=self._options
+                self._file, "r", self._known, container_options=self._options
             )
         except av.FFmpegError:
             raise _unreadable(self._name, self._file) from None
@@ -226,7 +231,7 @@ class _Track:
 
     def _header_is_short(self) -> bool:
         """As when a recorder was stopped before it wrote the size again."""
-        if self._format != "wav" or not self._is_exact or self._data_start is None:
+        if self._format != "wav" or self._data_start is None:
             return False
         bytes_a_sample = round(self._bytes_a_second / self.rate)
         end = self._data_start + round(self._stated * self.rate) * bytes_a_sample
@@ -244,9 +249,7 @@ class _Track:
         self._has_failed = has_begun = False
         has_pages, page = self._format == "ogg" and len(self._container.streams) == 1, None
         try:
-            for packet in self._container.demux(self._stream):
-                if self._data_start is None:
-                    self._data_start = packet.pos
+            for packet in self._packets():
                 if has_pages and packet.pos not in (page, None):  # FFmpeg skips a damaged page
                     self._has_failed |= page is not None and packet.pos != ogg_page_end(
                         self._file, page
@@ -265,6 +268,18 @@ class _Track:
                     yield frame
         except av.FFmpegError:
             self._is_cut = self._has_failed = True
+
+    def _packets(self) -> Iterator[av.Packet]:
+        packets = self._container.demux(self._stream)
+        if not (self._can_jump and self._codec.startswith("pcm_")):
+            yield from packets
+            return
+        for some in batched(packets, _PCM_PACKETS, strict=False):
+            self._data_start = self._data_start or some[0].pos
+            packet = av.Packet(b"".join(some))
+            packet.stream, packet.time_base = self._stream, self._stream.time_base
+            packet.pts = some[0].pts
+            yield packet
 
     def _note_damage(self, seconds: float) -> None:
         start = self.seconds

@@ -61,7 +61,7 @@ class Recording:
         if utterance.channel is not None or self.channels == 1:
             require_channel(self.source, channel := utterance.channel or 0, self.channels)
             return (block[:, channel] for block in self._span(utterance))
-        compared = compare_channels(self._span(utterance), self.channels, self.rate)
+        compared = compare_channels(lambda: self._span(utterance), self.channels, self.rate)
         if compared.has_crosstalk and not allow_crosstalk:
             raise AudioError(
                 f"{self.source}: its channels hold different sounds at the same time. Say which "

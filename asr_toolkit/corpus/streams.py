@@ -59,7 +59,7 @@ class AudioStream:
 
     @cached_property
     def _compared(self) -> Channels:
-        return compare_channels(self._read(), self.channels, self.rate)
+        return compare_channels(self._read, self.channels, self.rate)
 
 
 @contextmanager
