@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import IO
 
@@ -45,13 +45,24 @@ class Slice:
 
 def joined_files(file: Slice) -> list[Slice]:
     """The files that this one was joined from, each with its own header, rate and clock."""
-    finders = {b"RIFF": _riff_starts, b"OggS": _ogg_starts, b"fLaC": _flac_starts}
-    starts = finders[magic](file) if (magic := file.at(0, 4)) in finders else ()
+    starts: Iterable[int] = ()
+    if (magic := file.at(0, 4)) in (b"RIFF", b"FORM"):
+        starts = _chunk_starts(file, magic)
+    elif magic == b"OggS":
+        starts = _ogg_starts(file)
+    elif magic == b"fLaC":
+        starts = _find(file, _FLAC_START)
+    elif _is_mp4(file):
+        starts = (start for kind, start, _ in _boxes(file) if kind == b"ftyp")
     return [Slice(file, *span) for span in pairwise(sorted({0, *starts, file.size}))] or [file]
 
 
 def lacks_its_end(file: Slice) -> bool:
-    """Whether a WAV or Ogg file stops in the middle of what it has begun."""
+    """Whether a WAV, MP4 or Ogg file stops in the middle of what it has begun."""
+    if _is_mp4(file):
+        *_, (kind, _, end) = boxes = list(_boxes(file))
+        is_indexed = any(box[0] == b"moov" for box in boxes)
+        return not is_indexed or (kind in (b"moof", b"mdat") and end > file.size)
     magic = file.at(0, 4)
     if magic == b"RIFF":
         return file.size + _RIFF_SLACK < _chunk_end(file, 0) < PLACEHOLDER_BYTES
@@ -82,17 +93,29 @@ def ogg_page_end(file: Slice, start: int) -> int:
 
 
 def _chunk_end(file: Slice, start: int) -> int:
-    return start + 8 + int.from_bytes(file.at(start + 4, 4), "little")
+    head = file.at(start, 8)
+    return start + 8 + int.from_bytes(head[4:], "big" if head[:4] == b"FORM" else "little")
 
 
-def _riff_starts(file: Slice) -> Iterator[int]:
+def _chunk_starts(file: Slice, magic: bytes) -> Iterator[int]:
     start = 0
-    while file.at(start := _chunk_end(file, start), 4) == b"RIFF":
+    while file.at(start := _chunk_end(file, start), 4) == magic:
         yield start
 
 
-def _flac_starts(file: Slice) -> list[int]:
-    return _find(file, _FLAC_START)
+def _is_mp4(file: Slice) -> bool:
+    return file.at(4, 4) == b"ftyp"
+
+
+def _boxes(file: Slice) -> Iterator[tuple[bytes, int, int]]:
+    """The kind, start and end of an MP4 file's outermost parts."""
+    start = 0
+    while len(head := file.at(start, 16)) >= 8:
+        size = int.from_bytes(head[:4])
+        size = int.from_bytes(head[8:]) if size == 1 else size
+        end = start + size if size >= 8 else file.size
+        yield head[4:8], start, end
+        start = min(end, file.size)
 
 
 def _ogg_starts(file: Slice) -> set[int]:

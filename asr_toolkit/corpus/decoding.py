@@ -26,8 +26,8 @@ from asr_toolkit.corpus.samples import (
 # Formats that hold their own audio. Playlists and the like, which name other files, are not here.
 _FORMATS = (
     "aac,ac3,aiff,amr,ape,asf,au,avi,avr,caf,dss,dts,dv,eac3,epaf,flac,flv,iff,ircam,loas,matroska,"
-    "mov,mp3,mpc,mpc8,mpeg,mpegts,mxf,nistsphere,nsp,nut,ogg,pvf,qcp,rm,sds,shn,sox,tak,tta,voc,"
-    "w64,wav,wv,wve"
+    "mov,mp3,mpc,mpc8,mpeg,mpegts,mxf,nistsphere,nsp,nut,ogg,pvf,qcp,rm,shn,sox,tak,tta,voc,"
+    "w64,wav,wv"
 )
 _OPTIONS = {
     "format_whitelist": _FORMATS,
@@ -35,7 +35,8 @@ _OPTIONS = {
     "max_probe_packets": "0",  # or 16-bit WAV is searched for other codecs, for milliseconds
 }
 _SEEKABLE = {"wav", "w64", "flac", "aiff", "au", "caf", "nistsphere"}  # to the very sample
-_STATE_THEIR_LENGTH = {"wav", "nistsphere", "mp3", "mov", "matroska"}  # with any codec
+_STATE_THEIR_LENGTH = {"wav", "nistsphere", "mp3", "mov", "matroska", "tta", "wv"}
+_OPUS_RATES = (8000, 12000, 16000, 24000)
 _LOSSY_SLACK = 0.25  # seconds by which an encoder's delay and padding can change a length
 _LEAST_GAP, _LONGEST_GAP = 0.05, 3600.0  # seconds; a longer jump is a fault of the clock
 # Their headers tell all, and guessing the format and the codec takes as long as decoding a clip.
@@ -63,8 +64,8 @@ class Decoder:
         self._name, self._files = name, containers.joined_files(file)
         self.losses: list[Loss] = []
         self._track = _Track(name, self._files[0], self.losses, 0.0)
-        self.rate, self.channels = self._track.rate, self._track.channels
-        self.recorded_rate, self.tracks = self._track.recorded_rate, self._track.count
+        self.rate, self.channels = self._track.recorded_rate, self._track.channels
+        self.tracks = self._track.count
 
     def close(self) -> None:
         self._track.close()
@@ -136,7 +137,10 @@ class _Track:
     def blocks(self) -> Iterator[Block]:
         first, self._first = self._first, None
         for (rate, _, _), frames in groupby(chain([first] if first else [], self._frames), _shape):
-            yield from (Block(rate, samples) for samples in self._gathered(frames, rate))
+            step, passed = self.rate // self.recorded_rate, 0
+            for samples in self._gathered(frames, rate):
+                yield Block(rate // step, samples[-passed % step :: step])
+                passed += len(samples)
         if self._is_cut or self._ends_early(self.seconds - self._start):
             self._losses.append(Loss(self.seconds, math.inf, f"cut short at {self.seconds:.2f} s"))
 
@@ -200,6 +204,8 @@ class _Track:
         self._can_jump = self._is_exact and self._format in _SEEKABLE
         if codec.name == "flac":
             codec.options = {"err_detect": "crccheck+explode"}
+        elif (self._format, codec.name) == ("caf", "alac"):  # FFmpeg would trim its end twice
+            codec.options = {"flags2": "+skip_manual"}
         self._bytes_a_second = (codec.bit_rate or 0) / 8
         self._tick = float(stream.time_base or 0)
         self._stated = (stream.duration or 0) * self._tick
@@ -221,10 +227,11 @@ class _Track:
         self.channels: int = (first or codec).layout.nb_channels
         if not MIN_RATE <= self.rate <= MAX_RATE:
             raise AudioError(f"{self._name}: its header gives a rate of {self.rate} Hz.")
-        # Opus is always decoded at 48 kHz, and notes the rate that it was made from.
+        # FFmpeg decodes Opus at 48 kHz. libopus gets the rate that it was made from by leaving
+        # samples out, as nothing lies above that band, and a resampler would dull its top.
         noted = (codec.extradata or b"")[12:16] if codec.name == "opus" else b""
         rate = int.from_bytes(noted, "little")
-        self.recorded_rate = rate if MIN_RATE <= rate < self.rate else self.rate
+        self.recorded_rate = rate if rate in _OPUS_RATES else self.rate
         self._origin = (first.time or 0.0) if first else 0.0
         if container.streams.video and container.start_time is not None:  # sound may start later
             self._origin = min(self._origin, container.start_time / av.time_base)
@@ -274,9 +281,16 @@ class _Track:
         if not (self._can_jump and self._codec.startswith("pcm_")):
             yield from packets
             return
+        # FFmpeg takes the samples of a big-endian WAV file for little-endian ones.
+        is_swapped = self._codec.endswith("le") and self._file.at(0, 4) == b"RIFX"
         for some in batched(packets, _PCM_PACKETS, strict=False):
             self._data_start = self._data_start or some[0].pos
-            packet = av.Packet(b"".join(some))
+            data = b"".join(some)
+            if is_swapped:
+                width = int(self._codec[5:-2]) // 8
+                values = np.frombuffer(data, np.uint8, len(data) // width * width)
+                data = values.reshape(-1, width)[:, ::-1].tobytes()
+            packet = av.Packet(data)
             packet.stream, packet.time_base = self._stream, self._stream.time_base
             packet.pts = some[0].pts
             yield packet
@@ -332,4 +346,6 @@ def _unreadable(name: str, file: Slice) -> AudioError:
             f"{name}: this SPHERE file is damaged, or is mu-law compressed with shorten. "
             f"Convert such a file, or give it in wav.scp as: sph2pipe -f wav -p {quote(name)} |"
         )
+    if containers.lacks_its_end(file):
+        return AudioError(f"{name}: cut short, so that none of it can be decoded.")
     return AudioError(f"{name}: not readable as audio. It is damaged, or is another kind of file.")

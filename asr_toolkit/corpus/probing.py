@@ -52,5 +52,5 @@ def _probe_recording(recording: Recording, group: list[Utterance], decode: bool)
             probes.append(Probe(each, fault=faults[each], in_segment=each.is_segment))
         else:
             length = min(each.end or seconds, seconds) - each.start
-            probes.append(Probe(each, length / each.speed, recording.recorded_rate))
+            probes.append(Probe(each, length / each.speed, recording.rate))
     return probes

@@ -49,7 +49,6 @@ class Recording:
         self.source, self._file = source, file
         self._open()
         self.rate, self.channels = self._decoder.rate, self._decoder.channels
-        self.recorded_rate = self._decoder.recorded_rate
         if (tracks := self._decoder.tracks) > 1:
             logger.warning(f"{source}: it has {tracks} audio tracks. Using the main one.")
 

@@ -10,7 +10,8 @@ from contextlib import suppress
 import av
 import numpy as np
 import pytest
-from audio_files import RATE, chirp, ffmpeg, shorten_sphere, sndfile
+import soundfile
+from audio_files import RATE, chirp, ffmpeg, shorten_sphere, sndfile, speech
 from corpus_fixtures import asrtk_data, write_files
 
 from asr_toolkit.cli import main
@@ -19,6 +20,8 @@ from asr_toolkit.corpus.probing import probe
 from asr_toolkit.corpus.samples import joined
 from asr_toolkit.corpus.streams import open_audio
 from asr_toolkit.corpus.utterance import Utterance
+from asr_toolkit.features.fbank import fbank
+from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.text.tables import read_table
 
 CLIP, LONGER = chirp(1.7), chirp(6)
@@ -30,7 +33,10 @@ WRITERS = {
     "ogg": lambda samples, **more: sndfile(samples, "OGG", "VORBIS", **more),
     "opus": lambda samples, **more: sndfile(samples, "OGG", "OPUS", **more),
     "sph": lambda samples: sndfile(samples, "NIST"),
-    "aiff": lambda samples: sndfile(samples, "AIFF"),
+    "aiff": lambda samples, **more: sndfile(samples, "AIFF", **more),
+    "m4a": lambda samples: ffmpeg(
+        samples, "mp4", "aac", piped=True, movflags="empty_moov", frag_duration="500000"
+    ),
     "mka": lambda samples: ffmpeg(samples, "matroska", "flac"),
     "webm": lambda samples: ffmpeg(samples, "webm", "libopus"),
 }
@@ -73,6 +79,31 @@ def test_files_from_browsers_phones_and_cameras(tmp_path, caplog):
     assert frames_of(tmp_path, files) == pytest.approx([168] * 4, abs=2)
 
 
+@pytest.mark.parametrize(
+    ("form", "subtype", "endian"),
+    [
+        *(("WAV", each, "BIG") for each in ("PCM_U8", "PCM_16", "PCM_24", "FLOAT", "DOUBLE")),
+        *(("WAV", each, "FILE") for each in ("PCM_32", "ULAW", "ALAW", "GSM610", "IMA_ADPCM")),
+        *((each, "PCM_24", "FILE") for each in ("WAVEX", "RF64", "W64", "AIFF", "AU", "FLAC")),
+        ("NIST", "PCM_16", "BIG"),
+        ("NIST", "ULAW", "FILE"),
+        ("CAF", "ALAC_16", "FILE"),
+    ],
+)
+def test_samples_equal_those_of_libsndfile(form, subtype, endian, caplog):
+    content = sndfile(CLIP, form, subtype, endian=endian)
+    expected, _ = soundfile.read(io.BytesIO(content), len(CLIP))  # without a codec's padding
+    np.testing.assert_allclose(heard(content)[: len(CLIP)], expected, atol=1e-6)
+    assert not caplog.text
+
+
+def test_opus_gives_the_features_of_libopus_up_to_the_top_bin():
+    content = WRITERS["opus"](np.concatenate([speech(0), speech(1), speech(2)]))
+    expected = fbank(soundfile.read(io.BytesIO(content))[0], FeatureSettings())
+    difference = fbank(heard(content), FeatureSettings()) - expected
+    assert np.abs(difference.mean(axis=0)).max() < 0.1
+
+
 def test_sound_that_starts_after_the_picture_keeps_its_time():
     samples = heard(ffmpeg(CLIP, "matroska", "flac", video=True, delay=1))
     np.testing.assert_allclose(samples, np.r_[np.zeros(RATE), CLIP], atol=1e-4)
@@ -98,7 +129,7 @@ def test_a_wav_header_that_was_never_completed(tmp_path, size, caplog):
     assert frames_of(tmp_path, {"a.wav": bytes(wav)}) == [168]
 
 
-@pytest.mark.parametrize("kind", ["wav", "flac", "ogg", "opus"])
+@pytest.mark.parametrize("kind", ["wav", "flac", "ogg", "opus", "aiff"])
 @pytest.mark.parametrize(("rate", "channels"), [(16000, 1), (48000, 2)])
 def test_files_joined_with_cat_are_read_whole(tmp_path, kind, rate, channels, caplog):
     second = np.tile(chirp(1.5, rate)[:, None], channels)
@@ -107,6 +138,12 @@ def test_files_joined_with_cat_are_read_whole(tmp_path, kind, rate, channels, ca
     assert not caplog.text
     assert frames_of(tmp_path, {f"a.{kind}": content}) == [318]
     assert probed(tmp_path, content).seconds == pytest.approx(3.2)
+
+
+def test_joined_m4a_files_are_read_whole(caplog):
+    samples = heard(ffmpeg(CLIP, "ipod", "alac") + ffmpeg(LONGER, "ipod", "alac"))
+    np.testing.assert_allclose(samples, np.r_[CLIP, LONGER], atol=1e-4)
+    assert not caplog.text
 
 
 def test_joined_mp3_files_with_tags_are_read_whole(tmp_path, caplog):
@@ -157,6 +194,12 @@ def test_a_file_that_is_cut_short_gives_what_is_there_and_a_warning(tmp_path, ki
     assert caplog.text.count("cut short") == 1
     assert "cut short" in probed(tmp_path, cut).fault
     assert not probed(tmp_path, cut, start=0.5, end=1.5).fault
+
+
+def test_a_cut_file_of_which_nothing_is_usable_names_the_cause():
+    for content in (ffmpeg(LONGER, "ipod", "aac"), WRITERS["ogg"](CLIP)):
+        with pytest.raises(AudioError, match="cut short"):
+            heard(content[: len(content) * 7 // 10])
 
 
 def test_an_ogg_file_that_is_cut_between_pages_gets_a_warning(caplog):

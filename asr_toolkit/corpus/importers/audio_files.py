@@ -66,5 +66,5 @@ def facts_of(file: str) -> AudioFacts:
     with suppress(AudioError):
         if not is_command(file):
             with open_recording(file) as sound:
-                return AudioFacts(sound.seconds(decode=False), sound.recorded_rate, sound.channels)
+                return AudioFacts(sound.seconds(decode=False), sound.rate, sound.channels)
     return AudioFacts(0.0, 0, 0)
