@@ -1,6 +1,7 @@
 """Samples as models take them: float32 from -1 to 1, at one rate."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import soxr
@@ -15,6 +16,19 @@ _MAX_PEAK = 16.0
 
 class AudioError(UserError):
     """Audio that can't be read. The message names its source."""
+
+
+class Loss(NamedTuple):
+    """Seconds of a recording that its file lacks."""
+
+    start: float
+    end: float
+    cause: str
+
+
+class Block(NamedTuple):
+    rate: int
+    samples: np.ndarray  # (samples, channels)
 
 
 def as_float(values: np.ndarray) -> np.ndarray:
