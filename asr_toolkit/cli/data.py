@@ -59,7 +59,7 @@ def _fix(parser: Parser, argv: Sequence[str]) -> None:
 
 def _add_inspected(parser: Parser) -> None:
     parser.add_argument("dir", type=Path, help="a data directory")
-    parser.add_argument("--quick", action="store_true", help="trust audio headers; decode nothing")
+    parser.add_argument("--quick", action="store_true", help="don't look for damage inside files")
 
 
 def _subset(parser: Parser, argv: Sequence[str]) -> None:
