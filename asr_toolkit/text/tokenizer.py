@@ -47,6 +47,11 @@ def _look_like_words(units: Sequence[str]) -> bool:
     return 2 * sum(len(unit) > 1 for unit in plain) > len(plain)
 
 
+def _case_of(texts: Iterable[str]) -> str:
+    letters = TAG.sub("", " ".join(texts))
+    return "lower" if letters.islower() else "upper" if letters.isupper() else "mixed"
+
+
 def spec_path(dictionary: Path) -> Path:
     """Where the unit and the subword model are stored, beside the dictionary."""
     return dictionary.with_suffix(".tokenizer.json")
@@ -103,10 +108,25 @@ class Tokenizer:
         return unit in SUBWORDS and (nbpe is None or fewest <= nbpe <= size)
 
     def extended(self, texts: Iterable[str]) -> "Tokenizer":
-        """With whatever `texts` need besides, after the present units, which keep their ids."""
-        needed = {token for text in texts for token in self._split(text)}
-        new = sorted(needed - self._ids.keys() - RESERVED)
-        return Tokenizer([*self.tokens[1:-1], *new], self.unit, self._subword_model)
+        """With whatever `texts` need besides, after the present units, which keep their ids.
+
+        Units that are all in one letter case take the other, if all of `texts` is in that.
+        """
+        texts, units = list(texts), self.tokens[1:-1]
+        ours, theirs = _case_of(units), _case_of(texts)
+        if {ours, theirs} == {"lower", "upper"}:
+            if self._subword_model:
+                raise UserError(
+                    f"the model's subwords are in {ours} case, and the transcripts in {theirs}. "
+                    f"Prepare them with --case {ours}, or ask for other units with --unit."
+                )
+            recase = str.lower if theirs == "lower" else str.upper
+            recased = [unit if TAG.fullmatch(unit) else recase(unit) for unit in units]
+            units = recased if len(set(recased)) == len(units) else units
+        known = Tokenizer(units, self.unit, self._subword_model)
+        needed = {token for text in texts for token in known._split(text)}
+        new = sorted(needed - known._ids.keys() - RESERVED)
+        return Tokenizer([*units, *new], self.unit, self._subword_model)
 
     def to_spec(self) -> dict[str, Any]:
         """Everything that makes this tokenizer, as plain JSON values."""

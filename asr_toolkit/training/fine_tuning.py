@@ -1,5 +1,6 @@
 """Loading parts of a trained recognizer into a new one, whose dictionary may differ."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -56,7 +57,7 @@ def load_parts(target: ModelFile, source: Source, manifest: Path) -> str:
             "these parts, or use --init, which takes them all."
         )
 
-    old_ids = {token: number for number, token in enumerate(trained.tokenizer.tokens)}
+    old_ids = _old_ids(trained.tokenizer.tokens, target.tokenizer.tokens)
     rows = torch.tensor([old_ids.get(token, -1) for token in target.tokenizer.tokens], device="cpu")
     for name in names:
         ours[name].copy_(_mapped(theirs[name], rows) if name in by_token else theirs[name])
@@ -68,6 +69,13 @@ def load_parts(target: ModelFile, source: Source, manifest: Path) -> str:
         report += f" {len(rows) - len(new)} outputs keep their rows"
         report += f", and {len(new)} are new: {some_of(new)}." if new else "."
     return report
+
+
+def _old_ids(old: Sequence[str], new: Sequence[str]) -> dict[str, int]:
+    """Of each new token that the old ones have, if only in another letter case."""
+    ids = {token: number for number, token in enumerate(old)}
+    dropped = {token.casefold(): ids[token] for token in sorted(ids.keys() - set(new))}
+    return {token: dropped[token.casefold()] for token in new if token.casefold() in dropped} | ids
 
 
 def _takes_its_statistics(target: ModelFile, trained: ModelFile, manifest: Path) -> bool:

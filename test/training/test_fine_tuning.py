@@ -159,6 +159,19 @@ def test_a_models_units_are_kept_unless_others_are_asked_for(tmp_path, flags, un
     assert (Tokenizer.load(units).unit, Tokenizer.load(units).tokens[1:-1]) == (unit, tokens)
 
 
+def test_a_text_in_the_other_case_keeps_the_models_rows(source, tmp_path):
+    old = saved(source)
+    units = old.tokenizer.extended(["CAB A [noise]"]).tokens[1:-1]
+    assert units == ["<unk>", "<space>", "A", "B", "C", "[noise]"]
+    model = HybridModel(BINS, len(units) + 2, old.model.settings)
+    start = Source("init", ModelHeader.read(source / "model.last"), PARTS)
+    load_parts(ModelFile(model, Tokenizer(units), None), start, source.parent / "dump/train.json")
+    assert model.ctc.output.weight[:6].equal(old.model.ctc.output.weight[:6])
+    assert old.tokenizer.extended(["Cab"]).tokens[3:-1] == ["a", "b", "c", "C"]
+    with pytest.raises(UserError, match="--case lower"):
+        build_tokenizer(["the cat sat", "a hat"], UnitSettings("bpe", 9)).extended(["A CAT"])
+
+
 def test_a_header_is_read_without_running_anything(source, tmp_path):
     model, header = saved(source), ModelHeader.read(source / "model.last")
     assert asdict(header.architecture) == asdict(model.model.settings)
