@@ -268,7 +268,7 @@ class Track:
         yield samples
 
     def _samples(self, held: list[np.ndarray], like: av.AudioFrame) -> np.ndarray:
-        values = np.concatenate(held, axis=1)
+        values = np.concatenate(held, axis=1) if len(held) > 1 else held[0]
         samples = as_float(values)
         if self._is_exact and values.dtype.kind == "f":
             require_scale(self._name, samples)

@@ -5,6 +5,7 @@ import logging
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 _TOO_MANY = "That is too many to leave out. Mend them, or drop them with `asrtk data fix`."
 _LISTED_FAULTS = 100
+_BLOCKS_AT_ONCE = 16  # most clips then take one call of fbank
 
 
 def read_durations(datadir: Path) -> dict[str, float]:
@@ -77,7 +79,8 @@ def extract_part(
     rows, unreadable, damaged = [], {}, []
 
     def compute(blocks: Iterator[np.ndarray]) -> np.ndarray:
-        return np.concatenate(list(stream_fbank(blocks, features)))
+        pieces = map(np.concatenate, batched(blocks, _BLOCKS_AT_ONCE, strict=False))
+        return np.concatenate(list(stream_fbank(pieces, features)))
 
     with open_store(store_path, store) as write:
         for utterance, matrix, loss in map_audio(utterances, features.sample_rate, compute):

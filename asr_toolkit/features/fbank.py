@@ -21,6 +21,8 @@ def fbank(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     length, shift = settings.window_samples, settings.shift_samples
     count = max(0, 1 + (len(samples) - length) // shift)  # only whole windows
     features = np.empty((count, settings.n_mels), np.float32)
+    if not count:
+        return features
     window, bands = _window(settings), _filter_bands(settings)
     block_rows = max(16, _BLOCK_VALUES // len(window))
     padded = np.empty((min(count, block_rows), len(window)), np.float32)
@@ -46,7 +48,7 @@ def stream_fbank(blocks: Iterable[np.ndarray], settings: FeatureSettings) -> Ite
     """The `fbank` of the joined blocks of samples, some frames at a time."""
     samples = np.empty(0, np.float32)
     for block in blocks:
-        samples = np.concatenate([samples, block])
+        samples = np.concatenate([samples, block]) if len(samples) else block
         # With a shift longer than the window, the next frame may start in a later block.
         whole_shifts = len(samples) // settings.shift_samples
         features = fbank(samples, settings)[:whole_shifts]
