@@ -16,7 +16,9 @@ _APOSTROPHES = "'’‘‛′\u055a\u05f3"
 _APOSTROPHE = re.compile(f"[{_APOSTROPHES}‚]")
 _HEBREW_QUOTE = re.compile('(?<=[א-ת])["”״](?=[א-ת])')  # gershayim, in abbreviations
 _IN_WORDS = "·‧:"  # col·legi, EU:n, and long vowels
-_ARMENIAN_TONES = str.maketrans("", "", "\u055b\u055c\u055e")  # written over a word's vowel
+# Armenian's tones, written over a word's vowel; the soft hyphen; and marks of direction.
+_WITHIN_WORDS = str.maketrans("", "", "\u055b\u055c\u055e\u00ad\u200e\u200f")
+_ACCENT_AS_APOSTROPHE = re.compile(r"(?<=[^\W\d_])[´`](?=[^\W\d_])")
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 _CASES: dict[str, Callable[[str], str]] = {
     "keep": str,
@@ -39,9 +41,11 @@ def is_unspaced(character: str) -> bool:
 
 def normalize(text: str, settings: NormalizeSettings) -> str:
     """`text` with single spaces and the chosen form. Tags such as <unk> and [noise] stay as is."""
+    if settings.punctuation == "remove":  # before NFKC, which puts a space before an accent
+        text = _ACCENT_AS_APOSTROPHE.sub("'", text.translate(_WITHIN_WORDS))
     text = unicodedata.normalize("NFKC" if settings.unicode_form == "NFKC" else "NFC", text)
     if settings.punctuation == "remove":
-        text = _without_punctuation(text.translate(_ARMENIAN_TONES))
+        text = _without_punctuation(text)
     pieces = TAG.split(text)  # plain text at even places, tags at odd ones
     pieces[::2] = map(_CASES[settings.case], pieces[::2])
     return " ".join(split_words("".join(pieces)))

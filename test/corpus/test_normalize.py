@@ -34,6 +34,8 @@ def test_any_space_parts_words_but_a_non_joiner_does_not():
         (PLAIN, "Oʻgʻil, tog'.", "oʻgʻil tog'"),
         (PLAIN, "İki ılık İçecek.", "iki ılık içecek"),
         (PLAIN, "‘O ka ‘ōlelo Hawai‘i", "'o ka 'ōlelo hawai'i"),
+        (PLAIN, "o`g`il, don´t", "o'g'il don't"),
+        (PLAIN, "Sil\u00adbe \u200fשלום", "silbe שלום"),
         (PLAIN, "Dit is 'n boek", "dit is 'n boek"),
         (PLAIN, "Er sagte ‚gut‘ und ging", "er sagte gut und ging"),
         (PLAIN, "'It's late,' he said. 'Go", "it's late he said go"),
