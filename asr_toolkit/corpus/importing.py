@@ -19,6 +19,7 @@ from asr_toolkit.corpus.importers.folders import (
 )
 from asr_toolkit.corpus.importers.missing import without_placeholders
 from asr_toolkit.corpus.importers.paths import with_sets_of_paths
+from asr_toolkit.corpus.importers.set_lists import with_sets_of_lists
 from asr_toolkit.corpus.importers.table import TABLE_SUFFIXES, read_table_clips
 from asr_toolkit.corpus.importers.transcripts import TRANSCRIPT_SUFFIXES
 from asr_toolkit.corpus.preparing import write_set
@@ -90,6 +91,8 @@ def read_corpus(source: Path, settings: TableSettings = _DEFAULTS) -> Sets:
     are_files = all(clip.utterance.audio.startswith(os.sep) for clip in clips)
     if are_files and not settings.split_column and not any(clip.role for clip in clips):
         clips = with_sets_of_paths(clips)
+        if source.is_dir() and not any(clip.role for clip in clips):
+            clips = with_sets_of_lists(clips, source.resolve())
     if source.is_dir():
         _tell_of_unused_files(source.resolve(), clips)
     return named_sets(without_placeholders(clips))

@@ -26,7 +26,8 @@ _SHAPES = (
 # TIMIT's regions, and the heaps that files are sorted into.
 _HEAP = re.compile(
     r"(dr|part|batch|shard|chunk|disc|disk|fold|vol|wavs?|audio|clips|data|take|mic|male|female"
-    r"|men|women|clean|noisy|other)[\W_]*\d*",
+    r"|men|women|clean|noisy|other|angry|anger|calm|disgust|fear|fearful|happy|neutral|sad"
+    r"|surprised?)[\W_]*\d*",
     re.IGNORECASE,
 )
 _MOST = 0.8

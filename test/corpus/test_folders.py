@@ -59,7 +59,13 @@ def test_timits_samples_are_no_words(tmp_path, line, text):
     assert spans(read_corpus(tmp_path)[""]) == [(0, None, text)]
 
 
-@pytest.mark.parametrize("text", ["0 64000 one", "[00:00.000 --> 00:01.000] one", "0:01 a\n0:02 b"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("0 64000 one", "[00:00.000 --> 00:01.000] one", "0:01 a\n0:02 b"),
+        *("[0.5 - 1.0] a\n[1.0 - 1.5] b", "[0.000]\na\n[1.345]\nb", "0.5,1.0,a\n1.0,1.5,b"),
+    ],
+)
 def test_other_times_are_no_words_either(tmp_path, text):
     write_tone(tmp_path / "a.wav", 2)
     with pytest.raises(UserError, match=r"a\.txt: .*times"):
@@ -117,3 +123,30 @@ def test_common_voice_with_an_empty_dev_table(tmp_path, empty):
     assert asrtk_data("prepare", script_of("commonvoice"), tmp_path / "data", *flags) == 0
     sizes = [len(read_data_dir(tmp_path / "data" / name)) for name in ("train", "dev", "test")]
     assert sizes == [7, 3, 1]
+
+
+def test_subtitles_give_only_their_words(tmp_path):
+    write_tone(tmp_path / "a.wav", 3)
+    cues = [(0, 1, "-It&#39;s R&D.\n-No."), (1, 2, "♪ ♪"), (2, 3, "-5")]
+    write_files(tmp_path, {"a.srt": srt(cues)})
+    assert spans(read_corpus(tmp_path)[""]) == [(0, 1, "It's R&D. No."), (2, 3, "-5")]
+    with pytest.raises(UserError, match=r"a\.srt holds no text"):
+        read_corpus(write_files(tmp_path, {"a.srt": ""}) / "a.srt")
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        {"testing_list.txt": "no/a.wav\n", "validation_list.txt": "go/a.wav\n"},
+        {"test.csv": "text,audio\nno,no/a.wav\n", "dev.fileids": "go/a\n"},
+    ],
+)
+def test_the_sets_that_lists_give_are_kept(tmp_path, lists):
+    for word in ("go", "no", "up"):
+        write_tone(tmp_path / f"{word}/a.wav")
+        write_files(tmp_path, {f"{word}/a.txt": word})
+    sets = read_corpus(write_files(tmp_path, lists | {"test_notes.txt": "a\nnoisy room\n"}))
+    texts = {name: [each.text for each in members] for name, members in sets.items()}
+    assert texts == {"dev": ["go"], "test": ["no"], "train": ["up"]}
+    with pytest.raises(UserError, match="another list puts in test"):
+        read_corpus(write_files(tmp_path, {"train.txt": "no/a.wav"}))

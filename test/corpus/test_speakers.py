@@ -11,6 +11,7 @@ from asr_toolkit.corpus.speakers import voices_note
 
 NAMES = ("ann", "bob", "cy", "di", "ed", "flo")
 WORDS = ("zero", "one", "two", "three")
+MOODS = ("angry", "happy", "sad")
 
 
 def split(tmp_path, pattern, *flags, names=NAMES):
@@ -18,7 +19,7 @@ def split(tmp_path, pattern, *flags, names=NAMES):
     utterances = []
     for n, (name, word, take) in enumerate(product(names, WORDS, range(3))):
         numbers = {"who": names.index(name), "digit": WORDS.index(word), "take": take, "n": n}
-        path = pattern.format(name=name, word=word, **numbers)
+        path = pattern.format(name=name, word=word, mood=MOODS[take], **numbers)
         utterances.append(Utterance(f"{name}.{n}", f"/corpus/{path}.wav", word))
     write_data_dir(tmp_path, utterances)
     assert asrtk_data("split", tmp_path, *flags) == 0
@@ -39,6 +40,7 @@ def split(tmp_path, pattern, *flags, names=NAMES):
         "spk{who}utt{n}",
         "{name}{n}",
         "talk{who}_{n:04}",
+        "{mood}/{who}_{n}",
     ],
 )
 def test_speakers_that_the_paths_show_stay_in_one_set(tmp_path, pattern):

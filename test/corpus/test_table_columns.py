@@ -107,3 +107,47 @@ def test_a_very_long_cell(run):
 def test_a_split_column_is_told_by_its_cells(run, tmp_path):
     run("id,audio,text,usage\na,a.wav,x,Train\nb,a.wav,y,Test\n")
     assert read_table(tmp_path / "out/test/text") == {"b": "y"}
+
+
+@pytest.mark.parametrize("cells", [("300,1500", "200,1900"), ("4800,24000", "3200,30000")])
+def test_milliseconds_or_samples_under_unknown_names_are_not_passed_over(run, tmp_path, cells):
+    write_tone(tmp_path / "b.wav", 2)
+    table = "audio,text,von,bis\na.wav,x,{}\nb.wav,y,{}\n"
+    assert "von, bis may give times" in run(table.format(*cells))
+    for counts in (("30,1990", "45,1975"), ("16000,32000",) * 2, ("120,198", "130,198")):
+        assert [each.end for each in run(table.format(*counts))] == [None, None]
+
+
+def test_nested_times(run):
+    row = {"audio": "a.wav", "text": "x"}
+    [each] = run(json.dumps(row | {"segment": {"start": 0.5, "end": 1}}))
+    assert (each.start, each.end) == (0.5, 1)
+    assert "meta.start, meta.end may give" in run(
+        json.dumps(row | {"meta": {"start": 0, "end": 1}})
+    )
+
+
+def test_a_lost_start_is_not_zero(run):
+    assert "t.csv:3: it has no start" in run("audio,start,end,text\na.wav,0,1,x\na.wav,,2,y\n")
+
+
+@pytest.mark.parametrize(
+    "column", [("side", "agent", "caller"), ("speaker", "ann", "bob"), ("mic", "left", "left")]
+)
+def test_the_sides_of_a_call_are_not_mixed_unasked(run, tmp_path, column):
+    first = np.arange(len(LEFT)) < len(LEFT) // 2  # in turn, which the audio's reader would mix
+    soundfile.write(tmp_path / "call.wav", np.stack([LEFT * first, RIGHT * ~first], axis=1), 16000)
+    table = "audio,{},text\ncall.wav,{},x\ncall.wav,{},y\n".format(*column)
+    assert f"{column[0]} may give the channel" in run(table)
+    assert [each.channel for each in run(table, "--channel-column", "none")] == [None, None]
+
+
+@pytest.mark.parametrize("cell", ["NA", "nan", "#N/A", "unknown"])
+def test_a_placeholder_is_no_speaker(run, cell):
+    kept = run(f"id,audio,reader,text\na,a.wav,Nan,x\nb,a.wav,{cell},y\n")
+    assert [each.has_speaker for each in kept] == [True, False]
+
+
+@pytest.mark.parametrize(("word", "count"), [("house", 1), ("nan", 2)])
+def test_a_large_corpus_shows_whether_nan_is_a_word(run, word, count):
+    assert len(run(f"audio,text\na.wav,{'the ' * 1000}{word}\na.wav,nan\n")) == count

@@ -15,12 +15,13 @@ _USUAL = {
     "path filepath filename file wav clip",
     "text": "text sentence transcript transcription normalizedtext txt words wrd annotation "
     "textpath textfile transcriptpath transcriptfile",
-    "speaker": "speaker speakerid clientid spk spkid speakername talker participant participantid",
+    "speaker": "speaker speakerid clientid spk spkid speakername talker participant participantid "
+    "spkr spkrid speakerlabel reader readerid actor actorid voiceid userid subjectid",
     "id": "uttid utteranceid id key",
     "start": "start begin beg onset tmin xmin offset from",
     "end": "end stop finish tmax xmax until to",
     "duration": "duration dur length",
-    "channel": "channel chan ch channelid channelindex channelnumber audiochannel",
+    "channel": "channel chan ch channelid channelindex channelnumber audiochannel channelselector",
     "split": "split set subset partition",
 }
 TIMES = ("start", "end", "duration")

@@ -74,6 +74,8 @@ def read_transcript_clips(path: Path, settings: TableSettings) -> list[Clip] | N
     file, transcripts = f"{folder}/{audio[stem]}", Transcripts(settings.tier)
     clips = transcripts.clips(Clip(Utterance("", file, None), "", file), path)
     transcripts.finish(f"The transcript of {file}")
+    if not any(clip.utterance.text for clip in clips):
+        raise UserError(f"{path} holds no text.")
     return clips
 
 

@@ -50,6 +50,8 @@ def _unnested(item: dict[str, Any]) -> dict[str, Any]:
             }
         else:
             flat[key] = value
+            if isinstance(value, dict):  # times may be nested, as in "segment": {"start": 1.5}
+                flat |= {f"{key}.{inner}": each for inner, each in value.items()}
     return flat
 
 

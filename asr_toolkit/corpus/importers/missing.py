@@ -1,7 +1,8 @@
-"""What programs write in place of a transcript that is missing."""
+"""What programs write in place of a transcript or a speaker that is missing."""
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,19 +18,26 @@ _NEVER_A_WORD = re.compile(
 _PERHAPS_A_WORD = {"NA", "NULL", "null", "None", "undefined"}
 # `null` is zero in German, Norwegian and Estonian, where these are numbers.
 _NUMBERS = {"eins", "zwei", "drei", "åtte", "sju", "üks", "kaks"}
+# `nan` is a common word where it is one at all, so it would be among this many.
+_ENOUGH_WORDS = 1000
+_NOBODY = {"", "-", "?", "NA", "nan", "NULL", "null", "None", "undefined", "unknown", "Unknown"}
+
+
+def names_nobody(speaker: str) -> bool:
+    return speaker in _NOBODY or bool(_NEVER_A_WORD.fullmatch(speaker))
 
 
 def without_placeholders(clips: Sequence[Clip]) -> list[Clip]:
     """`clips`, with no text for those whose text is the likes of NaN."""
     texts = {clip.utterance.text or "" for clip in clips}
     doubtful = texts & {*_PERHAPS_A_WORD, "nan"}
-    words: set[str] = set()
+    words: Counter[str] = Counter()
     for text in texts - doubtful if doubtful else ():
         words.update(re.findall(r"\w+", text))
     if {word.lower() for word in words} & _NUMBERS:
-        words |= {"null", "NULL"} if any(map(str.isupper, words)) else {"null"}
+        words.update(["null", "NULL"] if any(map(str.isupper, words)) else ["null"])
     missing = {text for text in texts if _NEVER_A_WORD.fullmatch(text)}
-    missing |= (doubtful & _PERHAPS_A_WORD) - words
+    missing |= (doubtful if words.total() >= _ENOUGH_WORDS else doubtful - {"nan"}) - words.keys()
     for group, meaning in ((missing, "a missing transcript"), (doubtful - missing, "a word")):
         if places := [clip.where for clip in clips if clip.utterance.text in group]:
             shown = " or ".join(sorted(group))

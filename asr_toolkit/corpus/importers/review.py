@@ -21,9 +21,10 @@ _TIME = re.compile(_A_TIME)
 _TIME_OR_RANGE = re.compile(rf"\W*{_A_TIME}\s*(?:m?s|sec)?(?:\W+{_A_TIME}\W*)?")
 _SIDE = re.compile(r"(?:ch|channel)?\W?[0-2ab]|l|r|left|right", re.IGNORECASE)
 _VAGUE = ("from", "to", "until", "length")  # names of times only if their cells are times
-_EDGE = re.compile(r"start|begin|onset|offset|^end|end$|stop|t(ime)?(in|out|[012])$")
+_EDGE = re.compile(r"start|begin|onset|offset|^end|end$|stop|t(ime)?(in|out|[012])$|^(in|out)$")
 _MOMENT = re.compile(r"time|span|interval|range")
-_OF_CHANNELS = re.compile(r"chan(?!nels|nelcount|ge)|^side$|^track$")
+_OF_CHANNELS = re.compile(r"chan(?!nels$|nelcount|ge)|^side$|^track$")
+_LEFT_OR_RIGHT = re.compile("left|right", re.IGNORECASE)
 _SAMPLE = 20  # rows whose audio is opened to judge a column
 
 
@@ -91,15 +92,26 @@ class _Unused:
             advice = "Pass --start-column and --end-column, or --start-column none for whole files"
             self._refuse(suspects, "times within the audio", advice)
         if "channel" not in self._columns.places and not settings.channel_column:
-            suspects = [
-                name
-                for name, place in self._matching(_SIDE).items()
-                if _OF_CHANNELS.search(plain(name)) or (not has and self._parts_a_file(place))
-            ]
+            suspects = self._channels_among(has_times="start" in has)
             if suspects and any(
                 self._audio.facts(self._file(row)).channels > 1 for row in self._sample
             ):
-                self._refuse(suspects, "the channel", "Pass --channel-column with it, or with none")
+                advice = "Pass --channel-column with a column of numbers or sides, or with none"
+                self._refuse(suspects, "the channel", advice)
+
+    def _channels_among(self, has_times: bool) -> list[str]:
+        """Told by name, by cells, or by rows that have different words for one whole file."""
+        sides, suspects = self._matching(_SIDE), list(self._matching(_LEFT_OR_RIGHT))
+        for name, place in self._columns.unused().items():
+            is_named, is_side = bool(_OF_CHANNELS.search(plain(name))), name in sides
+            if (is_named and (is_side or self._parts_a_file(place))) or (
+                is_side and not has_times and self._parts_a_file(place)
+            ):
+                suspects.append(name)
+        speaker = self._columns.places.get("speaker")
+        if not (suspects or has_times or speaker is None) and self._parts_a_file(speaker):
+            return [self._columns.name("speaker")]
+        return list(dict.fromkeys(suspects))
 
     def _times_among(self, times: dict[str, int]) -> list[str]:
         """Told by name, by rows that share a file, or by two columns that could be a span."""
@@ -112,7 +124,7 @@ class _Unused:
             or (name not in is_side and self._parts_a_file(place) and not self._counts(place))
         ]
         for (name, place), (other, later) in pairwise(times.items()):
-            if later == place + 1 and self._lie_within(place, later):
+            if later == place + 1 and (self._lie_within(place, later) or self._trim(place, later)):
                 suspects += [name, other]
         return list(dict.fromkeys(suspects))
 
@@ -153,6 +165,25 @@ class _Unused:
             if times[-1] > self._audio.facts(self._file(row)).seconds + 0.5:
                 return False
         return True
+
+    def _trim(self, *places: int) -> bool:
+        """Whether two columns of milliseconds or samples could mark the speech in each file."""
+        cells = [[row.cells[place] for place in places] for row in self._sample]
+        if not all(cell.isdecimal() for row in cells for cell in row):
+            return False
+        if len(cells) > 1 and len({start for start, _ in cells}) == 1:  # such as the sample rate
+            return False
+        files = [self._audio.facts(self._file(row)) for row in self._sample]
+        for units in ([1000] * len(files), [file.rate or 1 for file in files]):
+            spans = [
+                (float(start) / unit, float(end) / unit, file.seconds)
+                for (start, end), unit, file in zip(cells, units, files, strict=True)
+            ]
+            # Counts, such as an age and a length, would leave the files whole.
+            trims = any(start > 0.1 and end < whole - 0.1 for start, end, whole in spans)
+            if trims and all(start + whole / 4 < end < whole + 0.1 for start, end, whole in spans):
+                return True
+        return False
 
     def _file(self, row: Row) -> str:
         return self._audio.find(row.get("audio"))

@@ -24,6 +24,7 @@ class Spans:
         self._durations_cut = is_json or bool(settings.duration_column)
         times = (row.get(role) for row in rows for role in TIMES)
         self._decimal_commas = any(map(_SURELY_DECIMAL_COMMA.fullmatch, times))
+        self._cut_files = {row.get("audio") for row in rows if row.get("start")}
         self._open_ended = Counter(
             (row.get("audio"), row.get("channel"))
             for row in rows
@@ -31,6 +32,9 @@ class Spans:
         )
 
     def of(self, row: Row, file: str) -> tuple[float, float | None]:
+        lacks_start = "start" in row.columns.places and not row.get("start")
+        if lacks_start and row.get("audio") in self._cut_files:
+            raise ValueError("it has no start, unlike other rows of its file. Give one, or 0")
         start, end = self._seconds(row, "start", file) if row.get("start") else 0.0, -1.0
         if row.get("end"):
             end = self._seconds(row, "end", file)

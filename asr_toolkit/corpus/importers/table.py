@@ -18,6 +18,7 @@ from asr_toolkit.corpus.importers.columns import Row
 from asr_toolkit.corpus.importers.delimited import read_delimited
 from asr_toolkit.corpus.importers.json_lines import read_json_lines
 from asr_toolkit.corpus.importers.layout import find_layout
+from asr_toolkit.corpus.importers.missing import names_nobody
 from asr_toolkit.corpus.importers.review import reviewed
 from asr_toolkit.corpus.importers.spans import Spans
 from asr_toolkit.corpus.importers.transcripts import TRANSCRIPT_SUFFIXES, Transcripts
@@ -93,7 +94,8 @@ def _utterance(row: Row, audio: AudioFiles, spans: Spans, channels: Channels) ->
         raise ValueError("this row names no audio file")
     if is_command(cell) or is_command(file := audio.find(cell)):
         raise ValueError(f"{cell!r:.200} is a command, but a table may only name files")
-    speaker = safe_id(_LONG_HASH.sub(r"\1", row.get("speaker")))
+    name = row.get("speaker")
+    speaker = "" if names_nobody(name) else safe_id(_LONG_HASH.sub(r"\1", name))
     text = row.get("text") or row.get("raw text") or None
     start, end = spans.of(row, file)
     channel = channels.of(row, file)

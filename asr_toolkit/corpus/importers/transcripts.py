@@ -19,7 +19,9 @@ logger = logging.getLogger(__name__)
 TRANSCRIPT_SUFFIXES = (".txt", ".lab", *TIMED_SUFFIXES)  # best first
 # Lines with times that aren't read: HTK's labels, and transcripts with a clock at each turn.
 _TIMED_LINE = re.compile(
-    r"^(?:[\d.]+[ \t]+[\d.]+[ \t]+[^\d\s]|.{0,30}?\d:\d\d:\d\d|[\[(]?\d+:\d\d\b)", re.MULTILINE
+    r"^(?:[\d.]+[ \t]+[\d.]+[ \t]+[^\d\s]|.{0,30}?\d:\d\d:\d\d|[\[(]?\d+:\d\d\b"
+    r"|[\[(]\d+\.\d+|\d+\.\d+ *[-,;|] *\d+\.\d+)",
+    re.MULTILINE,
 )
 _ARROW = re.compile(r"\d *--> *\d")
 # TIMIT's first and last sample. Small whole numbers are words, as in `0 1 2`.

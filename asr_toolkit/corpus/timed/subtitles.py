@@ -1,5 +1,6 @@
 """SRT and WebVTT."""
 
+import html
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +13,8 @@ from asr_toolkit.errors import UserError
 
 _TIMES = re.compile(r"\d:\d\d[.,:]\d+ *[-–—]+ *>")
 _WORD_TIME = re.compile(r"<[\d:.]+><c>")
-_TURN = re.compile(r"^\s*(?:-\s|>>+)", re.MULTILINE)  # marks a change of speaker
+_TURN = re.compile(r"^\s*(?:[-–](?!\d)|>>+)", re.MULTILINE)  # marks a change of speaker
+_ENTITY = re.compile(r"&#?\w+;")  # no part of SRT, but left in it by converters
 
 
 def read_subtitles(path: Path, text: str) -> list[TimedText]:
@@ -40,7 +42,13 @@ def read_subtitles(path: Path, text: str) -> list[TimedText]:
         if _TIMES.search(cue.text)
     ]
     refuse(faults, "A cue is a line of two times with --> between them, and then its text.")
-    return list(_texts(document, rolls=bool(_WORD_TIME.search(text))))
+    texts = _texts(document, rolls=bool(_WORD_TIME.search(text)))
+    if kind == "srt":
+        texts = (
+            each._replace(text=_ENTITY.sub(lambda match: html.unescape(match[0]), each.text))
+            for each in texts
+        )
+    return [each for each in texts if each.text.strip("♪♫ \n")]
 
 
 def _texts(document: webvtt.WebVTT, rolls: bool) -> Iterator[TimedText]:
