@@ -75,13 +75,14 @@ def _split(pool: list[Utterance], sizes: dict[str, int], seed: int) -> Sets:
     # The test set goes first: with few speakers, it is the one to get voices of its own.
     for name, size in sizes.items():
         still_wanted -= size
+        most = len(pool) - still_wanted - least_training
         for key in _GROUPINGS:
             groups = defaultdict(list)
             for each in sorted(pool, key=lambda each: each.id):
                 groups[key(each)].append(each)
             waiting = {group: groups[group] for group in seeded_order(groups, seed)}
-            sets[name] = _take(waiting, size)
-            if sets[name] and len(pool) - len(sets[name]) - still_wanted >= least_training:
+            sets[name] = _take(waiting, size, min(most, size * _MAX_OVERSIZE))
+            if 0 < len(sets[name]) <= most:
                 break
         pool = [each for group in waiting.values() for each in group]
         _warn_of_shared_voices(name, sets[name], pool)
@@ -99,13 +100,13 @@ def _warn_of_shared_voices(name: str, members: list[Utterance], rest: list[Utter
     logger.warning("%s, so the score of %s will be on voices heard in training.", cause, name)
 
 
-def _take(waiting: Sets, size: int) -> list[Utterance]:
+def _take(waiting: Sets, size: int, most: float) -> list[Utterance]:
     """Remove whole groups from `waiting` until they hold about `size` utterances."""
     taken: list[Utterance] = []
     for name in list(waiting):
         if len(taken) >= size:
             break
-        if len(taken) + len(waiting[name]) <= size * _MAX_OVERSIZE:
+        if len(taken) + len(waiting[name]) <= most:
             taken += waiting.pop(name)
     if waiting and len(taken) < size / 2:
         taken += waiting.pop(min(waiting, key=lambda name: len(waiting[name])))

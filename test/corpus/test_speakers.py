@@ -79,3 +79,8 @@ def test_a_folder_for_each_word_is_no_speaker(tmp_path):
     test = import_corpus(tmp_path)["test"]
     assert {each.text for each in test} == set(WORDS)
     assert len({each.speaker for each in test}) == 1 and test[0].speaker in NAMES
+
+
+def test_a_large_held_out_share_still_gets_voices_of_its_own(tmp_path):
+    flags = ("--test-fraction", "0.4", "--dev-fraction", "0.1")
+    assert list(map(len, split(tmp_path, "{name}/{n}", *flags))) == [3, 1, 2]
