@@ -8,6 +8,7 @@ import torch.nn.functional as F
 
 from asr_toolkit.batching.examples import Example, collate
 from asr_toolkit.features.fbank import fbank
+from asr_toolkit.features.framing import Framing
 from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.models.model_file import ModelFile
@@ -19,6 +20,7 @@ PITCHES = {"a": 400, "b": 1100, "c": 2500}
 LETTER, GAP = 0.16, 0.12  # seconds
 FEATURES = FeatureSettings(n_mels=12)
 TOKENIZER = Tokenizer(["<unk>", "▁a", "▁b", "c"])  # so the words are a, b, ac and bc
+FRAMING = Framing(length=130, margin=30, pause=30, any_sound=True)  # tones are its speech
 _SIZES = {"elayers": 1, "eunits": 24, "eprojs": 24, "adim": 16, "dunits": 24, "joint_dim": 24}
 
 
@@ -123,5 +125,6 @@ def tone_model(folder, kind="hybrid"):
     decoder = "transducer" if kind == "transducer" else "attention"
     model = _model(decoder=decoder, mtlalpha={"hybrid": 0.5, "ctc": 1.0}.get(kind, 0.0))
     model.load_state_dict({name: _weights()[name] for name in model.state_dict()})
-    ModelFile(model, TOKENIZER, FEATURES, {"beam_size": 3}).save(path := folder / f"{kind}.asr")
+    path = folder / f"{kind}.asr"
+    ModelFile(model, TOKENIZER, FEATURES, {"beam_size": 3}, framing=FRAMING).save(path)
     return path

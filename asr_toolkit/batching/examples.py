@@ -10,6 +10,7 @@ from asr_toolkit.batching.augment import spec_augment, vary_voice
 from asr_toolkit.batching.index import Index
 from asr_toolkit.batching.loader import Loader
 from asr_toolkit.batching.settings import AugmentSettings
+from asr_toolkit.batching.trimming import Trimmer, read_features
 from asr_toolkit.models.batch import Batch, pad
 
 
@@ -31,18 +32,23 @@ class Augmentation:
 
 
 def load_example(
-    loader: Loader, index: Index, number: int, augmentation: Augmentation | None = None
+    loader: Loader,
+    index: Index,
+    number: int,
+    augmentation: Augmentation | None = None,
+    trimmer: Trimmer | None = None,
 ) -> Example:
-    name, filetype, location = index.source(number)
-    features = loader.read(name, filetype, location, (int(index.frames[number]), index.bins))
-    labels = index.labels(number)
+    name, labels = index.id(number), index.labels(number)
+    features = read_features(loader, index, number)
+    # CTC needs a frame for each token, and one more for the blank between equal neighbours.
+    needed = len(labels) + int(index.repeats[number])
+    if trimmer:
+        features = trimmer.trim(" ".join(index.source(number)), features, needed)
     if augmentation is None:
         return Example(name, features, labels)
     # Seeded by the utterance, so that its draws are the same on any worker and in any batch.
     rng = np.random.default_rng([augmentation.seed, augmentation.epoch, number, 1])
     settings = augmentation.settings
-    # CTC needs a frame for each token, and one more for the blank between equal neighbours.
-    needed = len(labels) + int(index.repeats[number])
     features = vary_voice(features, (needed - 1) * augmentation.ctc_stride + 1, settings, rng)
     features = spec_augment(features, augmentation.corpus_mean, settings, rng)
     chance = settings.sampling_probability

@@ -9,6 +9,7 @@ import numpy as np
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.features.ark import read_matrix, write_matrix
+from asr_toolkit.features.fbank import SILENCE
 from asr_toolkit.files import atomic_path
 
 # A bin that varies less than this is constant but for rounding. It is centred and not scaled.
@@ -21,7 +22,14 @@ def empty_stats(bins: int) -> np.ndarray:
 
 
 def stats_of(features: np.ndarray) -> np.ndarray:
-    """The statistics of (frames, bins) features. Those of several matrices add up."""
+    """The statistics of (frames, bins) features. Those of several matrices add up.
+
+    Digital silence is left out, as it is in training, unless there is nothing else.
+    """
+    silent = np.abs(features[:, 0] - SILENCE) < 0.1  # which spares most frames a look at every bin
+    silent[silent] = np.abs(features[silent] - SILENCE).max(1) < 0.1
+    if silent.any() and not silent.all():
+        features = features[~silent]
     stats = empty_stats(features.shape[1])
     for first in range(0, len(features), _BLOCK_FRAMES):
         block = features[first : first + _BLOCK_FRAMES].astype(np.float64)

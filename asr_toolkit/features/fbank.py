@@ -10,6 +10,7 @@ from asr_toolkit.features.settings import FeatureSettings
 _PREEMPHASIS = 0.97
 _INT16_SCALE = 32768  # Kaldi takes 16-bit samples at face value
 _ENERGY_FLOOR = np.finfo(np.float32).eps
+SILENCE = float(np.log(_ENERGY_FLOOR))  # every bin of a frame of digital silence
 _BLOCK_VALUES = 1 << 18  # small enough for a block's arrays to stay in the CPU's cache
 _BAND_BINS = 16
 

@@ -55,6 +55,13 @@ class FeatureSettings:
         return int(self.sample_rate * 0.001 * self.frame_shift)
 
     @property
+    def frame_seconds(self) -> float:
+        return self.shift_samples / self.sample_rate
+
+    def frames(self, seconds: float) -> int:
+        return max(1, round(seconds / self.frame_seconds))
+
+    @property
     def fft_size(self) -> int:
         return 1 << (self.window_samples - 1).bit_length()
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.inference.listener import Audio, Listener, file_of
-from asr_toolkit.inference.pieces import MARGIN, Piece
+from asr_toolkit.inference.pieces import Piece
 from asr_toolkit.inference.results import Result, Segment, Word
 from asr_toolkit.inference.token_marks import ctc_scores, mark_tokens
 from asr_toolkit.inference.transcript import Transcript
@@ -23,6 +23,7 @@ from asr_toolkit.search.alignment import share_words
 logger = logging.getLogger(__name__)
 
 MAX_LETTERS_A_SECOND = 50  # several times the speed of ordinary speech
+MARGIN = 0.3  # seconds of quiet that a line may keep at each end
 POOR_FIT = 0.2  # the mean confidence below which a line is reported
 # Without a CTC head, the costs of a word's token where the search heard another, or none.
 _SUBSTITUTION, _INSERTION = -4.0, -8.0

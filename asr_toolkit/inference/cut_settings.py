@@ -12,13 +12,13 @@ class CutSettings:
 
     always_whole: float | None = setting(
         None,
-        "seconds up to which a file is decoded whole, whatever its pauses; by default a little "
-        "more than the model's training utterances, and at least 8",
+        "seconds of speech that are decoded whole, whatever their pauses; by default, length and "
+        "pauses are those of the model's training utterances",
         minimum=0,
     )
     max_piece: float = setting(
         30.0,
-        "the most seconds decoded at once; a longer file is always cut",
+        "the most seconds decoded at once; longer speech is always cut",
         minimum=2,
         maximum=300,
     )
@@ -26,7 +26,10 @@ class CutSettings:
         0.3, "seconds of quiet at which a file is cut", minimum=0.1, maximum=300
     )
     sound_threshold: float = setting(
-        5.0, "dB above the background that count as sound; at 0 all does", minimum=0, maximum=100
+        5.0,
+        "dB above the background that count as sound; at 0 all but digital silence is decoded",
+        minimum=0,
+        maximum=100,
     )
 
 

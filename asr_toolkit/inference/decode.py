@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,9 @@ from asr_toolkit.batching.loader import Loader
 from asr_toolkit.batching.manifest import Entry, read_entries, read_header
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.inference.batches import batch_slices
+from asr_toolkit.inference.cut_settings import CutSettings
+from asr_toolkit.inference.joins import Join, best_joins
+from asr_toolkit.inference.pieces import Cutter
 from asr_toolkit.inference.searcher import Searcher
 from asr_toolkit.inference.settings import DecodingSetup
 from asr_toolkit.search.beam import Hypothesis
@@ -20,17 +24,22 @@ from asr_toolkit.text.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
-MAX_FRAMES = 30_000  # five minutes: the search's time is quadratic in an utterance's length
 
-
-def decode_manifest(searcher: Searcher, path: Path, part: tuple[int, int]) -> dict[str, Any]:
+def decode_manifest(
+    searcher: Searcher, path: Path, part: tuple[int, int], cutting: CutSettings | None = None
+) -> dict[str, Any]:
     """The results for part K of N. Parts take turns by length, so they are about equal work."""
     entries = checked_entries(searcher, path)[part[0] - 1 :: part[1]]
-    results, capped = {}, []
-    for group, features in feature_batches(entries, searcher.setup):
-        for entry, found in zip(group, searcher.recognize(features), strict=True):
-            results[entry.id] = _result(entry, found, searcher.model_file.tokenizer)
-            capped += [entry.id] * found[0].capped
+    nbests: list[dict[int, list[Hypothesis]]] = [{} for _ in entries]  # by each piece's start
+    for places, features in piece_batches(searcher, path, entries, cutting or CutSettings()):
+        found = searcher.search(*searcher.encode(features))
+        for (number, first), hypotheses in zip(places, found, strict=True):
+            nbests[number][first] = hypotheses
+    results, capped, tokenizer = {}, [], searcher.model_file.tokenizer
+    for entry, pieces in zip(entries, nbests, strict=True):
+        joins = best_joins([pieces[at] for at in sorted(pieces)], searcher.setup.search.nbest)
+        results[entry.id] = _result(entry, joins, tokenizer)
+        capped += [entry.id] * joins[0].capped
     logger.info(f"Decoded {len(results)} utterances of {path}.")
     if capped:
         logger.warning(
@@ -42,7 +51,7 @@ def decode_manifest(searcher: Searcher, path: Path, part: tuple[int, int]) -> di
 
 def checked_entries(searcher: Searcher, path: Path) -> list[Entry]:
     """A manifest's utterances, longest first, if this model and search can take them all."""
-    model_file, settings = searcher.model_file, searcher.setup.search
+    model_file = searcher.model_file
     entries = sorted(read_entries(path), key=lambda entry: -entry.frames)
     made_with = read_header(path).get("features")
     if made_with and model_file.features:
@@ -58,18 +67,33 @@ def checked_entries(searcher: Searcher, path: Path) -> list[Entry]:
                 f"{path}: utterance {entry.id} has {entry.bins} values a frame, but the model "
                 f"takes {model_file.model.bins}. Make the features with the model's settings."
             )
-        if entry.frames > MAX_FRAMES and settings.search != "greedy":
-            raise UserError(
-                f"{path}: utterance {entry.id} has {entry.frames} frames, and a beam search takes "
-                f"at most {MAX_FRAMES}. Cut it with a segments file, or pass --search greedy."
-            )
     require_expected_levels(model_file, path)
     return entries
 
 
-def feature_batches(
+def piece_batches(
+    searcher: Searcher, path: Path, longest_first: Sequence[Entry], cutting: CutSettings
+) -> Iterator[tuple[list[tuple[int, int]], list[np.ndarray]]]:
+    """The pieces that `transcribe` would make, each with its entry's number and its first frame."""
+    cutter, setup, numbers = Cutter.of(searcher.model_file, cutting), searcher.setup, count()
+    are_ours = searcher.model_file.features and read_header(path).get("features")
+    cut = cutter.cut_utterance if are_ours else cutter.cut_by_length
+    for utterances in _feature_batches(longest_first, setup):
+        pieces = [
+            (number, piece)
+            for features, number in zip(utterances, numbers, strict=False)
+            for piece in cut(features)
+        ]
+        pieces.sort(key=lambda placed: -len(placed[1].features))
+        frames = [len(piece.features) for _, piece in pieces]
+        for part in batch_slices(frames, setup.run.batchsize, setup.search.beam_size):
+            batch = pieces[part]
+            yield [(number, p.first) for number, p in batch], [p.features for _, p in batch]
+
+
+def _feature_batches(
     longest_first: Sequence[Entry], setup: DecodingSetup
-) -> Iterator[tuple[Sequence[Entry], list[np.ndarray]]]:
+) -> Iterator[list[np.ndarray]]:
     loader = Loader()
 
     def load(group: Sequence[Entry]) -> list[np.ndarray]:
@@ -81,21 +105,20 @@ def feature_batches(
 
     frames = [entry.frames for entry in longest_first]
     parts = batch_slices(frames, setup.run.batchsize, setup.search.beam_size)
-    groups = [longest_first[part] for part in parts]
-    return zip(groups, loader.prefetch(load, groups), strict=True)
+    return loader.prefetch(load, [longest_first[part] for part in parts])
 
 
-def _result(entry: Entry, found: Sequence[Hypothesis], tokenizer: Tokenizer) -> dict[str, Any]:
+def _result(entry: Entry, joins: Sequence[Join], tokenizer: Tokenizer) -> dict[str, Any]:
     outputs = [
         entry.reference
         | {
             "name": f"{entry.reference.get('name', 'target1')}[{rank}]",
-            "rec_text": tokenizer.decode(hypothesis.tokens),
-            "rec_token": " ".join(tokenizer.tokens[token] for token in hypothesis.tokens),
-            "rec_tokenid": " ".join(map(str, hypothesis.tokens)),
-            "score": hypothesis.score,
-            "capped": hypothesis.capped,
+            "rec_text": join.text(tokenizer),
+            "rec_token": " ".join(tokenizer.tokens[token] for token in join.tokens(tokenizer)),
+            "rec_tokenid": " ".join(map(str, join.tokens(tokenizer))),
+            "score": join.score,
+            "capped": join.capped,
         }
-        for rank, hypothesis in enumerate(found, start=1)
+        for rank, join in enumerate(joins, start=1)
     ]
     return {"output": outputs, "utt2spk": entry.speaker or entry.id}

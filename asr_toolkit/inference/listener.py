@@ -40,9 +40,7 @@ class Listener:
         if searcher.model_file.takes_normalised:
             raise UserError(f"this model takes features that are normalised already. {RAW_ADVICE}")
         self.searcher, self.model = searcher, searcher.model_file.model
-        self.cutter = Cutter(
-            searcher.model_file.features, settings, searcher.model_file.usual_frames
-        )
+        self.cutter = Cutter.of(searcher.model_file, settings)
 
     def pieces(self, audio: Audio, rate: float | None, warn: bool = True) -> Iterator[Piece]:
         """`rate` is an array's. A file has its own."""
@@ -86,11 +84,11 @@ class Listener:
 
     def words(self, words: Sequence[Spelling], marks: TokenMarks, piece: Piece) -> list[Word]:
         stride = self.model.settings.stride
-        return timed_words(words, marks, piece, stride, self.cutter.frame_seconds)
+        return timed_words(words, marks, piece, stride, self.cutter.features.frame_seconds)
 
     def span(self, piece: Piece) -> tuple[float, float]:
         """In seconds."""
-        step = self.cutter.frame_seconds
+        step = self.cutter.features.frame_seconds
         return round(piece.first * step, 3), round((piece.first + len(piece.features)) * step, 3)
 
 

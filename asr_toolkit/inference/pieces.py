@@ -1,25 +1,22 @@
-"""Cutting a stream of features at its pauses, holding only a minute or so of it."""
+"""Cutting a stream of features into pieces like a model's training clips, in bounded memory."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
+from asr_toolkit.features.framing import Framing, Heard, joined
 from asr_toolkit.features.settings import FeatureSettings
+from asr_toolkit.features.speech import CONTEXT_SECONDS, DECIBEL, SHORTEST, Kind
 from asr_toolkit.inference.cut_settings import CutSettings
-from asr_toolkit.inference.loudness import (
-    CONTEXT_SECONDS,
-    cell_frames,
-    digital_silence,
-    loudness,
-)
+from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.search.recognize import MIN_FRAMES
 
-MARGIN = 0.3  # seconds of a pause that stay with the sound, as in the clips that models train on
-_SHORTEST_SOUND = 0.12  # seconds; less than this between two pauses is a click
-_LONG_PAUSE = 1.0  # seconds: a sign of several utterances, on which some models do badly
-_LEAST_WHOLE, _BEYOND_USUAL = 8.0, 1.25  # seconds; times a model's longer training utterances
+_APART = 3.0  # seconds: speech so far from any other is judged as if it were a file
+_BEYOND_USUAL = 1.25  # times a model's longer training utterances
 _DIP = 0.15  # seconds over which the quietest place is looked for, where there is no pause
+_USUAL_LEVELS = 10 * DECIBEL  # to each side of the training set's level
 
 
 @dataclass(frozen=True)
@@ -31,75 +28,105 @@ class Piece:
 
 class Cutter:
     def __init__(
-        self, features: FeatureSettings, settings: CutSettings, usual_frames: int = 0
+        self,
+        features: FeatureSettings | None,
+        settings: CutSettings,
+        framing: Framing | None = None,
+        level: float | None = None,
     ) -> None:
-        self.features, self.threshold = features, settings.sound_threshold
-        self.frame_seconds = features.shift_samples / features.sample_rate
-        self.longest, self.pause = self.frames(settings.max_piece), self.frames(settings.min_pause)
-        self.whole = max(self.frames(_LEAST_WHOLE), int(_BEYOND_USUAL * usual_frames))
+        """`level` is the mean feature of a model that is used to no other gain."""
+        self.features = features or FeatureSettings()
+        self.framing, frames = framing or Framing.guess(0, self.features), self.features.frames
+        self.threshold, self.level = settings.sound_threshold, level
+        self.longest, self.pause = frames(settings.max_piece), frames(settings.min_pause)
+        # Speech up to `whole` long may be one utterance, and is cut only at an unusual pause.
+        self.whole = min(self.longest, int(_BEYOND_USUAL * self.framing.length) or self.longest)
+        self.unusual_pause, self.apart = max(self.pause, self.framing.pause), frames(_APART)
+        self.usual = self.whole
         if settings.always_whole is not None:
-            self.whole = self.frames(settings.always_whole)
+            self.whole = self.unusual_pause = min(self.longest, frames(settings.always_whole))
+        self.apart = max(self.apart, self.unusual_pause, self.pause)
 
-    def frames(self, seconds: float) -> int:
-        return max(1, round(seconds / self.frame_seconds))
+    @classmethod
+    def of(cls, model_file: ModelFile, settings: CutSettings) -> "Cutter":
+        normalizer = model_file.model.normalizer
+        level = None if normalizer.use_own_mean else float(normalizer.mean.mean()) or None
+        return cls(model_file.features, settings, model_file.framing, level)
+
+    def cut_utterance(self, features: np.ndarray) -> Iterator[Piece]:
+        """Stored features of any length."""
+        return self.cut(np.split(features, range(self.longest, len(features), self.longest)))
+
+    def cut_by_length(self, features: np.ndarray) -> Iterator[Piece]:
+        """Features made elsewhere may be on any scale, so speech can't be told from quiet."""
+        first, levels = 0, features.mean(1) if len(features) > 2 * self.longest else None
+        while (end := len(features)) - first >= MIN_FRAMES:
+            if levels is not None and end - first > self.longest:
+                end = self._quietest(levels, first + self.longest // 3, first + self.longest)
+            yield Piece(first, features[first:end], np.ones(end - first, bool))
+            first = end
 
     def cut(self, blocks: Iterable[np.ndarray]) -> Iterator[Piece]:
-        """The pieces that hold sound, in order. A short recording is one piece, or none."""
-        context, cell = self.frames(CONTEXT_SECONDS), cell_frames(self.features)
-        ahead = self.longest + self.pause + context  # what must follow a piece's start to settle it
+        """The pieces that hold speech, in order."""
+        context = self.features.frames(CONTEXT_SECONDS) + self.apart
+        ahead = self.longest + context  # what must follow a piece's start to settle it
         held = np.empty((0, self.features.n_mels), np.float32)
         offset = done = 0  # the frame at which `held` starts, and how much of it is dealt with
         for block in blocks:
             held = np.concatenate([held, block])
-            if len(held) >= done + 2 * ahead:
-                pieces, done, _ = self._pieces(held, offset, done, len(held) - ahead)
+            if len(held) >= done + 4 * ahead:
+                pieces, done = self._pieces(held, offset, done, len(held) - ahead)
                 yield from pieces
-                dropped = max(0, done - context) // cell * cell
+                dropped = max(0, done - context)
                 held, offset, done = held[dropped:], offset + dropped, done - dropped
-        if len(held) < MIN_FRAMES:
-            return
-        pieces, _, sound = self._pieces(held, offset, done, len(held))
-        is_short = pieces and not offset and not done and len(held) <= self.longest
-        if is_short and (len(held) <= self.whole or not self._has_long_pause(sound)):
-            pieces = [Piece(0, held, sound)]
-        yield from pieces
-
-    def _has_long_pause(self, sound: np.ndarray) -> bool:
-        return np.diff(np.flatnonzero(sound)).max() > max(self.pause, self.frames(_LONG_PAUSE))
+        if len(held) >= MIN_FRAMES:
+            yield from self._pieces(held, offset, done, len(held))[0]
 
     def _pieces(
         self, held: np.ndarray, offset: int, done: int, until: int
-    ) -> tuple[list[Piece], int, np.ndarray]:
-        """The pieces after frame `done` whose sound starts before `until`.
+    ) -> tuple[list[Piece], int]:
+        """The pieces after frame `done` whose speech starts before `until`, and the next `done`."""
+        heard = Heard(held, self.features, self.threshold, self.framing.any_sound)
+        speech, pieces = heard.kinds == Kind.SPEECH, []
+        least = max(MIN_FRAMES, self.features.frames(SHORTEST))
+        for begin, finish in self._utterances(heard):
+            while len(later := np.flatnonzero(speech[(at := max(begin, done)) : finish])):
+                first, last = at + int(later[0]), at + int(later[-1]) + 1
+                if first >= until:
+                    break
+                start, end = heard.room(first, last, self.framing)
+                start = done if done > begin else max(start, done)  # a forced cut loses nothing
+                if last - start > min(self.longest, max(self.whole, 2 * self.usual)):
+                    end = self._quietest(heard.levels, first + self.usual // 3, start + self.usual)
+                done = min(end, start + self.longest)
+                if speech[start:done].sum() >= least:
+                    features = self._levelled(heard.cleaned(start, done))
+                    pieces.append(Piece(offset + start, features, speech[start:done]))
+        return pieces, max(done, until - self.apart)
 
-        Also the next `done`, and which of the held frames are sound.
-        """
-        level, dead = loudness(held, self.features), digital_silence(held)
-        sound = (level >= self.threshold) & ~dead
-        heard, margin = np.flatnonzero(sound), self.frames(MARGIN)
-        before_pauses = heard[np.diff(heard, append=len(held) + self.pause + 1) > self.pause]
-        pieces = []
-        while len(later := heard[np.searchsorted(heard, done) :]) and later[0] < until:
-            first = int(later[0])
-            last = int(before_pauses[np.searchsorted(before_pauses, first)]) + 1
-            following = later[np.searchsorted(later, last) :][:1]
-            room = int(following[0] - last) // 2 if len(following) else margin
-            # Digital silence stays out: it would swamp a model's mean of the utterance.
-            start = first - _live_run(dead[max(done, first - margin) : first][::-1])
-            done = last + _live_run(dead[last : last + min(margin, room)])
-            if last - start > self.longest:
-                done = self._quietest(level, start + self.longest // 2, start + self.longest)
-            done = min(done, start + self.longest)
-            if sound[start:done].sum() >= max(MIN_FRAMES, self.frames(_SHORTEST_SOUND)):
-                pieces.append(Piece(offset + start, held[start:done].copy(), sound[start:done]))
-        return pieces, max(done, until - margin), sound
+    def _utterances(self, heard: Heard) -> Iterator[tuple[int, int]]:
+        for group in joined(heard.spans, self.apart):
+            own = [span for span in heard.spans if group[0] <= span[0] < group[1]]
+            if group[1] - group[0] <= self.whole:
+                yield from ((first, end) for first, end in joined(own, self.unusual_pause))
+                continue
+            for first, end in joined(own, self.pause):
+                # A dip may be a breath or a quiet talker. So it is cut at, but never left out.
+                cuts = [first, end]
+                for start, stop in heard.dips(first, end, self.pause):
+                    if stop - start <= 3 * self.pause:
+                        cuts.append(self._quietest(heard.levels, start, stop))
+                    else:
+                        cuts.append(self._quietest(heard.levels, start, start + self.pause))
+                        cuts.append(self._quietest(heard.levels, stop - self.pause, stop))
+                yield from pairwise(sorted(cuts))
 
-    def _quietest(self, level: np.ndarray, first: int, last: int) -> int:
-        width = min(self.frames(_DIP), last - first)
-        sums = np.convolve(level[first:last], np.ones(width), "valid")
-        return first + int(sums.argmin()) + width // 2
+    def _quietest(self, levels: np.ndarray, first: int, end: int) -> int:
+        width = min(self.features.frames(_DIP), end - first)
+        sums = np.convolve(levels[first:end], np.ones(width), "valid")
+        return first + int(sums.argmin()) + (width + 1) // 2
 
-
-def _live_run(dead: np.ndarray) -> int:
-    """How many frames come before the first of digital silence."""
-    return int(np.append(dead, True).argmax())
+    def _levelled(self, features: np.ndarray) -> np.ndarray:
+        if self.level is not None and abs(gain := features.mean() - self.level) > _USUAL_LEVELS:
+            features -= gain
+        return features

@@ -1,6 +1,5 @@
 """`Recognizer`: one model file, and any audio."""
 
-import heapq
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +11,7 @@ from asr_toolkit.corpus.audio import AudioError
 from asr_toolkit.errors import UserError
 from asr_toolkit.inference.aligning import align
 from asr_toolkit.inference.cut_settings import CutSettings, transcribing_parser
+from asr_toolkit.inference.joins import best_joins
 from asr_toolkit.inference.listener import Audio, Listener, file_of
 from asr_toolkit.inference.pieces import Piece
 from asr_toolkit.inference.results import Alternative, Result, Segment
@@ -31,7 +31,7 @@ class _Recording:
 
     audio: str | None
     segments: list[Segment] = field(default_factory=list)
-    nbests: list[list[Alternative]] = field(default_factory=list)  # one for each piece
+    nbests: list[list[Hypothesis]] = field(default_factory=list)  # one for each piece
     capped: int = 0
     error: AudioError | None = None
 
@@ -93,9 +93,7 @@ class Recognizer:
                 segment, found = decoded[place]
                 recording.segments += [segment] if segment.words else []
                 recording.capped += found[0].capped
-                recording.nbests.append(
-                    [Alternative(self._tokenizer.decode(h.tokens), h.score) for h in found]
-                )
+                recording.nbests.append(found)
 
     def align(
         self, audio: Audio, text: str, sample_rate: float | None = None, name: str = "the text"
@@ -136,26 +134,6 @@ class Recognizer:
                 f"{recording.audio or 'An array'}: {recording.capped} hypotheses were capped at "
                 "the length limit (--maxlenratio)."
             )
-        nbest = best_joins(recording.nbests, self._searcher.setup.search.nbest)
+        joins = best_joins(recording.nbests, self._searcher.setup.search.nbest)
+        nbest = [Alternative(join.text(self._tokenizer), join.score) for join in joins]
         return Result.of(recording.audio, recording.segments, nbest)
-
-
-def best_joins(nbests: Sequence[Sequence[Alternative]], count: int) -> list[Alternative]:
-    """The best ways to take one alternative from each piece."""
-    # A way is its score and a chain of (earlier chain, text), so that no text is copied.
-    ways: list[tuple[float, Any]] = [(0.0, None)]
-    for alternatives in nbests:
-        longer = (
-            (score + alternative.score, (chain, alternative.text))
-            for rank, (score, chain) in enumerate(ways, start=1)
-            for alternative in alternatives[: count // rank]  # others are beaten `count` times
-        )
-        ways = heapq.nlargest(count, longer, key=lambda way: way[0])
-    joins = []
-    for score, chain in ways:
-        texts = []
-        while chain:
-            chain, text = chain
-            texts.append(text)
-        joins.append(Alternative(" ".join(filter(None, reversed(texts))), score))
-    return joins

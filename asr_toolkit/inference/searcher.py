@@ -15,7 +15,7 @@ from asr_toolkit.models.runtime import require_gpus
 from asr_toolkit.options import Parser
 from asr_toolkit.search.beam import Hypothesis
 from asr_toolkit.search.encoding import encode
-from asr_toolkit.search.recognize import recognize, search_encoded
+from asr_toolkit.search.recognize import search_encoded
 from asr_toolkit.search.settings import SearchSettings, fit_to_model
 
 logger = logging.getLogger(__name__)
@@ -53,7 +53,3 @@ class Searcher:
         """Each utterance's n best, under `settings` if they are given."""
         settings = settings or self.setup.search
         return search_encoded(self.model_file.model, encoded, lengths, settings, self.fusion)
-
-    def recognize(self, features: Sequence[np.ndarray]) -> list[list[Hypothesis]]:
-        """Both steps, for arrays of any length."""
-        return recognize(self.model_file.model, features, self.setup.search, self.fusion)

@@ -12,12 +12,12 @@ import torch
 
 from asr_toolkit.batching.manifest import Entry
 from asr_toolkit.errors import UserError
-from asr_toolkit.inference.decode import checked_entries, feature_batches
+from asr_toolkit.inference.cut_settings import CutSettings
+from asr_toolkit.inference.decode import checked_entries, piece_batches
 from asr_toolkit.inference.searcher import Searcher
 from asr_toolkit.options import flag
 from asr_toolkit.scoring.alignment import align
 from asr_toolkit.scoring.rates import Counts
-from asr_toolkit.search.recognize import MIN_FRAMES
 from asr_toolkit.text.normalize import split_words
 from asr_toolkit.text.tokenizer import Tokenizer
 
@@ -83,30 +83,32 @@ class _EncodedSet:
     def __init__(self, searcher: Searcher, path: Path, store: IO[bytes]) -> None:
         self.searcher, self.store = searcher, store
         entries, tokenizer = checked_entries(searcher, path), searcher.model_file.tokenizer
-        # Longest first, so the clips that are too short to search come last.
         self.references = [_reference(path, entry, tokenizer) for entry in entries]
         if not any(self.references):
             raise UserError(f"{path}: the transcripts hold no word to tune on.")
-        self.lengths = []
-        long_enough = [entry for entry in entries if entry.frames >= MIN_FRAMES]
-        for _, features in feature_batches(long_enough, searcher.setup):
+        self.batches = []
+        for places, features in piece_batches(searcher, path, entries, CutSettings()):
             encoded, lengths = searcher.encode(features)
             np.save(store, encoded.cpu().numpy())
-            self.lengths.append(lengths)
+            self.batches.append((places, lengths))
 
     def counts(self, weights: Mapping[str, Any]) -> Counts:
-        found = list(self._best_words(weights))
-        found += [[]] * (len(self.references) - len(found))
+        found: list[list[str]] = [[] for _ in self.references]
+        for (number, _), words in sorted(self._best_words(weights)):
+            found[number] += words
         return Counts.of(align(list(zip(self.references, found, strict=True))))
 
-    def _best_words(self, weights: Mapping[str, Any]) -> Iterator[Sequence[str]]:
+    def _best_words(
+        self, weights: Mapping[str, Any]
+    ) -> Iterator[tuple[tuple[int, int], Sequence[str]]]:
         model_file = self.searcher.model_file
         settings = replace(self.searcher.setup.search, nbest=1, **weights)
         self.store.seek(0)
-        for lengths in self.lengths:
+        for places, lengths in self.batches:
             encoded = torch.from_numpy(np.load(self.store)).to(model_file.model.device)
-            for best, *_ in self.searcher.search(encoded, lengths, settings):
-                yield split_words(model_file.tokenizer.decode(best.tokens))
+            found = self.searcher.search(encoded, lengths, settings)
+            for place, (best, *_) in zip(places, found, strict=True):
+                yield place, split_words(model_file.tokenizer.decode(best.tokens))
 
 
 def _reference(path: Path, entry: Entry, tokenizer: Tokenizer) -> list[str]:

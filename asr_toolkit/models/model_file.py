@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from asr_toolkit.features.framing import Framing
 from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.models import storage
 from asr_toolkit.models.header import MODEL_VERSION, stored_settings
@@ -27,7 +28,7 @@ class ModelFile:
     lm: LmFile | None = None  # on this tokenizer's units, or on words
     ngram: Ngram | None = None
     hotwords: tuple[str, ...] = ()
-    usual_frames: int = 0  # 99 in 100 training utterances had no more; 0 if that is unknown
+    framing: Framing | None = None  # of the training clips, if that is known
     takes_normalised: bool = False  # imported without the CMVN that its features must have had
 
     def save(self, path: Path) -> None:
@@ -49,7 +50,8 @@ class ModelFile:
             "ngram": self.ngram and self.ngram.content(),
             "hotwords": "\n".join(self.hotwords),
             "takes_normalised": self.takes_normalised,
-            "usual_frames": self.usual_frames,
+            "usual_frames": self.framing.length if self.framing else 0,
+            "framing": self.framing and asdict(self.framing),
         }
         storage.save(path, "model", MODEL_VERSION, content)
 
@@ -67,9 +69,12 @@ class ModelFile:
         ngram = Ngram.from_content(content["ngram"]) if content["ngram"] else None
         hotwords = tuple(content["hotwords"].splitlines())
         search, usual = content["search"], content["usual_frames"]
-        is_bare_import = not (content["usual_frames"] or model.normalizer.mean.any())
+        is_bare_import = not (usual or model.normalizer.mean.any())
         normalised = content.get("takes_normalised", is_bare_import)  # 0.2.0 didn't record it
-        return cls(model, tokenizer, features, search, lm, ngram, hotwords, usual, normalised)
+        framing = Framing(**content["framing"]) if content.get("framing") else None
+        if features and usual and not framing:  # 0.2.0 recorded only this
+            framing = Framing.guess(usual, features)
+        return cls(model, tokenizer, features, search, lm, ngram, hotwords, framing, normalised)
 
 
 def load_model(path: str | os.PathLike[str]) -> HybridModel:

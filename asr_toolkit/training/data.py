@@ -12,8 +12,10 @@ import numpy as np
 from asr_toolkit.batching.index import Index
 from asr_toolkit.batching.manifest import read_header
 from asr_toolkit.batching.plan import make_batches
+from asr_toolkit.batching.trimming import Trimmer
 from asr_toolkit.corpus.screening import HOW_TO_SEGMENT, MAX_TRAINING_SECONDS
 from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.models.header import ModelHeader
 from asr_toolkit.models.settings import ModelSettings
 from asr_toolkit.options import flag
@@ -42,6 +44,7 @@ class TrainingData:
     features: dict[str, Any] | None  # their settings, unless they were made elsewhere
     mean: np.ndarray
     std: np.ndarray
+    trimmer: Trimmer | None = None  # None unless the features' settings are known
 
     def identity(self) -> dict[str, str]:
         """Fingerprints, under the names that a refusal to continue will use."""
@@ -97,7 +100,11 @@ def open_data(train: Path, valid: Path, dictionary: Path, setup: TrainingSetup) 
             features = features or (source.model.features and asdict(source.model.features))
     cmvn = header.get("cmvn") or {"mean": [0.0] * bins, "std": [1.0] * bins}
     mean, std = (np.array(cmvn[name], np.float32) for name in ("mean", "std"))
-    return TrainingData(train_set, valid_set, tokenizer, features, mean, std)
+    trimmer = None
+    if features:
+        settings = FeatureSettings(**features)
+        trimmer = Trimmer.measure(train_set.index, settings, train_set.ctc_stride)
+    return TrainingData(train_set, valid_set, tokenizer, features, mean, std, trimmer)
 
 
 def _require_same_features(

@@ -77,8 +77,9 @@ class Trainer:
         self, part: DataSet, update: list[np.ndarray], augmentation: Augmentation | None = None
     ) -> list[list[Example]]:
         pieces = shard(update, part.index.frames, self.workers.rank, self.workers.size)
+        trimmer = self.data.trimmer
         return [
-            [load_example(self.loader, part.index, number, augmentation) for number in piece]
+            [load_example(self.loader, part.index, n, augmentation, trimmer) for n in piece]
             for piece in pieces
         ]
 
@@ -202,7 +203,7 @@ class Trainer:
             return {}
         valid, plots = self.data.valid, {}
         for number in np.concatenate(valid.batches)[: self.setup.run.num_save_attention].tolist():
-            example = load_example(self.loader, valid.index, number)
+            example = load_example(self.loader, valid.index, number, trimmer=self.data.trimmer)
             for weights in self.model.attention_weights(collate([example], self.workers.device)):
                 plots[example.id] = weights.cpu().numpy()
         return plots

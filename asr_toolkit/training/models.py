@@ -48,6 +48,6 @@ def _recognizer(job: Job) -> ModelFile:
         counts = np.pad(index.token_counts, (0, outputs - len(index.token_counts))).clip(min=1)
         counts[0], counts[-1] = 0, len(index)  # never a blank; one end an utterance
         model.smoothing_target.copy_(torch.from_numpy(counts / counts.sum()))
-    usual = int(np.percentile(index.frames, 99))
     features = FeatureSettings(**data.features) if data.features else None
-    return ModelFile(model, data.tokenizer, features, usual_frames=usual)
+    framing = data.trimmer.framing if data.trimmer else None
+    return ModelFile(model, data.tokenizer, features, framing=framing)

@@ -1,25 +1,28 @@
 """Where recordings are cut."""
 
 import tracemalloc
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pytest
-from tone_models import FEATURES, RATE, say, sentences
+from tone_models import FEATURES, FRAMING, RATE, say, sentences
 
 from asr_toolkit.features.fbank import fbank
 from asr_toolkit.inference.cut_settings import CutSettings
 from asr_toolkit.inference.pieces import Cutter
 
 LINES = sentences(50)
+OF_LONG_CLIPS = replace(FRAMING, length=2400, pause=100)
 
 
-def spans(samples, block=400, usual_frames=0, **settings):
+def spans(samples, block=400, framing=FRAMING, **settings):
     features = fbank(samples, FEATURES)
     blocks = np.split(features, range(block, len(features), block))
-    pieces = list(Cutter(FEATURES, CutSettings(**settings), usual_frames).cut(blocks))
+    pieces = list(Cutter(FEATURES, CutSettings(**settings), framing).cut(blocks))
     for piece in pieces:
-        np.testing.assert_array_equal(piece.features, features[piece.first :][: len(piece.sound)])
+        own = features[piece.first :][: len(piece.sound)]
+        np.testing.assert_array_equal(piece.features[piece.sound], own[piece.sound])
     return [(piece.first / 100, (piece.first + len(piece.features)) / 100) for piece in pieces]
 
 
@@ -68,7 +71,7 @@ def test_the_blocks_change_nothing():
 def test_shorter_pauses_than_min_pause_are_not_cut_at():
     samples, words = say(*LINES, pause=0.6)
     assert grouped(words, spans(samples)) == LINES
-    assert len(spans(samples, min_pause=1.0)) < 4
+    assert len(spans(samples, framing=OF_LONG_CLIPS, min_pause=1.0)) < 4
 
 
 def test_without_a_pause_nothing_is_lost_and_cuts_fall_between_words():
@@ -79,19 +82,23 @@ def test_without_a_pause_nothing_is_lost_and_cuts_fall_between_words():
     assert " ".join(grouped(words, found)) == " ".join(LINES)
 
 
-@pytest.mark.parametrize(("count", "pause"), [(2, 4), (15, 0.5)])
-def test_what_may_be_one_utterance_is_whole(count, pause):
-    samples, _ = say(*LINES[:count], pause=pause)
-    assert spans(samples) == [(0, len(fbank(samples, FEATURES)) / 100)]
-    assert len(spans(samples, max_piece=3)) == count
+def test_what_is_like_one_training_clip_is_whole():
+    samples, _ = say(*LINES[:15], pause=0.5)
+    assert spans(samples, framing=OF_LONG_CLIPS) == [(0, len(fbank(samples, FEATURES)) / 100)]
+    assert len(spans(samples, framing=OF_LONG_CLIPS, max_piece=3)) == len(spans(samples)) == 15
+
+
+def test_a_model_of_single_words_gets_the_words_of_a_short_file_one_by_one():
+    samples, words = say(*(lines := ["a", "bc", "b", "ac"]), pause=0.6)
+    assert grouped(words, spans(samples, framing=replace(FRAMING, length=70))) == lines
 
 
 def test_a_long_pause_shows_that_a_short_recording_is_not_one_utterance():
     samples, words = say(*LINES[:8])
     assert grouped(words, spans(samples)) == LINES[:8]
     assert len(spans(samples, always_whole=30)) == 1
-    assert len(spans(samples, usual_frames=1500)) == 1  # the model has heard such utterances
-    assert len(spans(samples, usual_frames=1500, always_whole=8)) == 8
+    assert len(spans(samples, framing=OF_LONG_CLIPS)) == 8
+    assert len(spans(samples, framing=replace(OF_LONG_CLIPS, pause=150))) == 1
 
 
 @pytest.mark.parametrize("seconds", [0.3, 2, 70])
@@ -116,7 +123,7 @@ def test_memory_does_not_grow_with_the_recording():
 
     def peak(repeats):
         tracemalloc.start()
-        count = sum(1 for _ in Cutter(FEATURES, CutSettings()).cut([block] * repeats))
+        count = sum(1 for _ in Cutter(FEATURES, CutSettings(), FRAMING).cut([block] * repeats))
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert count >= 4 * repeats

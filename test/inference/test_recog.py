@@ -7,6 +7,7 @@ import pytest
 import soundfile
 from language_references import WORDS, arpa_text, random_lm, random_ngrams
 from tiny_models import tiny_model
+from tone_models import FRAMING, say
 from training_runs import TOKENS, utterances, write_manifest
 
 from asr_toolkit.cli import main
@@ -27,7 +28,7 @@ from asr_toolkit.text.tokenizer import Tokenizer
 def model(tmp_path):
     network, features = tiny_model(sharpness=4), FeatureSettings(n_mels=10)
     network.ctc.output.bias.data[[0, 2]] -= 9  # so that it hears more than blanks and spaces
-    ModelFile(network, Tokenizer(TOKENS), features).save(tmp_path / "model")
+    ModelFile(network, Tokenizer(TOKENS), features, framing=FRAMING).save(tmp_path / "model")
     return tmp_path / "model"
 
 
@@ -83,10 +84,10 @@ def test_capped_hypotheses_are_counted(model, manifest, caplog):
 
 
 def clips_manifest(folder, *feature_flags):
-    data, rng = folder / "data", np.random.default_rng(0)
+    data, sound = folder / "data", say("ac bc", edge=0.05)[0]
     data.mkdir()
     for samples in (0, 1, 399, 640, 8000):
-        soundfile.write(folder / f"{samples}.wav", rng.normal(0, 0.1, samples), 16000)
+        soundfile.write(folder / f"{samples}.wav", sound[:samples], 16000)
     names = [path.stem for path in folder.glob("*.wav")]
     (data / "wav.scp").write_text("".join(f"c{n} {folder}/{n}.wav\n" for n in names))
     (data / "text").write_text("".join(f"c{name} ab\n" for name in names))

@@ -9,7 +9,7 @@ import pytest
 import soundfile
 import torch
 from tiny_models import batch_of, random_examples, tiny_model
-from tone_models import RATE, TOKENIZER, assert_timed, say, sentences, tone_model
+from tone_models import FRAMING, RATE, TOKENIZER, assert_timed, say, sentences, tone_model
 from training_runs import TOKENS
 
 from asr_toolkit import Recognizer
@@ -190,7 +190,9 @@ def test_with_any_stride_and_characters_words_are_in_order_on_the_sound(tmp_path
     for weights in network.parameters():
         if weights.shape == (network.outputs,):
             weights.data[2] -= 9  # so that it hears more than spaces
-    ModelFile(network, Tokenizer(TOKENS, "char"), FeatureSettings(n_mels=10)).save(path)
+    ModelFile(network, Tokenizer(TOKENS, "char"), FeatureSettings(n_mels=10), framing=FRAMING).save(
+        path
+    )
     samples, truth = say("ac b bc", edge=0.5)
     talkative = Recognizer.load(path, beam_size=2, penalty=9, ctc_weight=0)
     for result in (talkative.transcribe(samples, RATE), talkative.align(samples, "aa b cb", RATE)):
@@ -207,7 +209,8 @@ def test_the_flags_for_cutting_are_used(transcribe):
     def segments(*flags):
         return len(json.loads(transcribe(file, "--format=json", *flags).out)["segments"])
 
-    assert [segments(), segments("--max-piece=2"), segments("--sound-threshold=99")] == [1, 3, 0]
+    assert [segments(), segments("--always-whole=9"), segments("--sound-threshold=99")] == [3, 1, 0]
+    assert segments("--always-whole=9", "--max-piece=2") == 3
 
 
 def test_mistakes_in_python_are_named(model):

@@ -7,11 +7,12 @@ from itertools import pairwise, product
 import numpy as np
 import pytest
 
-from asr_toolkit.inference.recognizer import best_joins
-from asr_toolkit.inference.results import Alternative, Result, Segment, Word
+from asr_toolkit.inference.joins import best_joins
+from asr_toolkit.inference.results import Result, Segment, Word
 from asr_toolkit.inference.subtitles import cues
 from asr_toolkit.inference.word_times import spellings
 from asr_toolkit.inference.writers import WRITERS
+from asr_toolkit.search.beam import Hypothesis
 from asr_toolkit.text.tokenizer import Tokenizer
 
 
@@ -43,14 +44,18 @@ def test_tokens_are_grouped_into_words(unit, tokens, expected):
 
 @pytest.mark.parametrize("count", [1, 2, 5, 40])
 def test_the_n_best_of_a_long_recording_are_the_best_of_all_combinations(count):
-    rng = np.random.default_rng(count)
+    rng, tokenizer = np.random.default_rng(count), Tokenizer(list("abcdefghi"), "word")
     nbests = [
-        [Alternative(t, s) for t, s in zip(texts, -np.sort(rng.random(3)), strict=True)]
+        [
+            Hypothesis(tuple(tokenizer.encode(text)), score, False)
+            for text, score in zip(texts, -np.sort(rng.random(3)), strict=True)
+        ]
         for texts in (["a", "", "b"], ["c", "d e", "f"], ["g", "h", "i"])
     ]
     ways = sorted(product(*nbests), key=lambda way: -sum(each.score for each in way))[:count]
     joins = best_joins(nbests, count)
-    assert [j.text.split() for j in joins] == [" ".join(e.text for e in w).split() for w in ways]
+    texts = [tokenizer.decode([token for each in way for token in each.tokens]) for way in ways]
+    assert [join.text(tokenizer) for join in joins] == texts
     assert [j.score for j in joins] == pytest.approx([sum(e.score for e in w) for w in ways])
 
 

@@ -37,7 +37,7 @@ def test_a_dump_made_by_espnet_is_learned(tmp_path, out, capsys):
     assert [one["rec_text"] for one in outputs] == [one["text"] for one in outputs]
     assert len(outputs) == 16
 
-    assert saved(out).usual_frames == 54
+    assert saved(out).framing is None  # in features made elsewhere, speech is not looked for
     models = ["model.best", "model.last", "model.acc.best", "model.loss.best"]
     assert all((out / name).is_file() for name in [*models, "loss.png", "acc.png", "cer.png"])
     assert len(list(out.glob("att_ws/*.ep.40.png"))) == 2
