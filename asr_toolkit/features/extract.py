@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 _TOO_MANY = "That is too many to leave out. Mend them, or drop them with `asrtk data fix`."
 _LISTED_FAULTS = 100
-_BLOCKS_AT_ONCE = 16  # most clips then take one call of fbank
+_BLOCKS_AT_ONCE = 8  # most clips then take one call of fbank
 
 
 def read_durations(datadir: Path) -> dict[str, float]:
