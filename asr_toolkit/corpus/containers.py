@@ -69,6 +69,13 @@ def lacks_its_end(file: Slice) -> bool:
     return magic == b"OggS" and ogg_page_end(file, _last_ogg_page(file)) > file.size
 
 
+def lacks_its_size(file: Slice) -> bool:
+    """Whether an AIFF or Wave64 header was never completed, which FFmpeg can't get past."""
+    if file.at(0, 4) == b"riff":
+        return file.at(16, 8) in (bytes(8), b"\xff" * 8)
+    return file.at(0, 8) == b"FORM\0\0\0\0"
+
+
 def is_left_open(file: Slice) -> bool:
     """Whether an Ogg file lacks the mark of its last page, which some recorders never write."""
     if file.at(0, 4) != b"OggS":

@@ -180,8 +180,10 @@ class Track:
 
     def _header_is_short(self) -> bool:
         """As when a recorder was stopped before it wrote the size again."""
-        if self._format != "wav" or self._data_start is None:
+        if self._format != "wav":
             return False
+        if self._data_start is None:  # FFmpeg believes a size of 0 only in RF64
+            return self._file.at(0, 4) in (b"RF64", b"BW64")
         bytes_a_sample = round(self._bytes_a_second / self.rate)
         end = self._data_start + round(self._stated * self.rate) * bytes_a_sample
         return containers.holds_samples_at(self._file, end)
@@ -287,6 +289,11 @@ def _unreadable(name: str, file: Slice) -> AudioError:
         return AudioError(
             f"{name}: this SPHERE file is damaged, or is mu-law compressed with shorten. "
             f"Convert such a file, or give it in wav.scp as: sph2pipe -f wav -p {quote(name)} |"
+        )
+    if containers.lacks_its_size(file):
+        return AudioError(
+            f"{name}: its header gives no length, as when a program writes to a pipe or is "
+            "stopped. Save it again, or write WAV or FLAC."
         )
     if containers.lacks_its_end(file):
         return AudioError(f"{name}: cut short, so that none of it can be decoded.")

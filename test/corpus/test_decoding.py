@@ -129,6 +129,16 @@ def test_a_wav_header_that_was_never_completed(tmp_path, size, caplog):
     assert frames_of(tmp_path, {"a.wav": bytes(wav)}) == [168]
 
 
+def test_an_rf64_header_that_was_never_completed(tmp_path):
+    wav = ffmpeg(CLIP, "wav", "pcm_s16le", piped=True, rf64="always")
+    assert frames_of(tmp_path, {"a.wav": wav}) == [168]
+
+
+@pytest.mark.parametrize(("kind", "codec"), [("aiff", "pcm_s16be"), ("w64", "pcm_s16le")])
+def test_another_header_that_was_never_completed_is_named(tmp_path, kind, codec):
+    assert "header gives no length" in probed(tmp_path, ffmpeg(CLIP, kind, codec, piped=True)).fault
+
+
 @pytest.mark.parametrize("kind", ["wav", "flac", "ogg", "opus", "aiff"])
 @pytest.mark.parametrize(("rate", "channels"), [(16000, 1), (48000, 2)])
 def test_files_joined_with_cat_are_read_whole(tmp_path, kind, rate, channels, caplog):
