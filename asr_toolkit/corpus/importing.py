@@ -75,11 +75,19 @@ def import_data_dir(
 def _screened(
     own: Sets, settings: ScreenSettings, default: str, keep_long: bool = False
 ) -> tuple[Sets, list[Fault]]:
-    kept, left_out = {}, []
+    # Rows in no set, such as a spreadsheet's total, are judged with the set that they join.
+    groups: Sets = defaultdict(list)
     for role, utterances in own.items():
-        kept[role], faults = screen(role or default, utterances, settings, keep_long)
+        groups[role or default] += utterances
+    roles = {each.id: role for role, utterances in own.items() for each in utterances}
+    kept: Sets = defaultdict(list)
+    left_out = []
+    for name, utterances in groups.items():
+        sound, faults = screen(name, utterances, settings, keep_long)
         left_out += faults
-    return kept, left_out
+        for each in sound:
+            kept[roles[each.id]].append(each)
+    return dict(kept), left_out
 
 
 def read_corpus(source: Path, settings: TableSettings = _DEFAULTS) -> Sets:

@@ -19,6 +19,8 @@ _IN_WORDS = "·‧:"  # col·legi, EU:n, and long vowels
 # Armenian's tones, written over a word's vowel; the soft hyphen; and marks of direction.
 _WITHIN_WORDS = str.maketrans("", "", "\u055b\u055c\u055e\u00ad\u200e\u200f")
 _ACCENT_AS_APOSTROPHE = re.compile(r"(?<=[^\W\d_])[´`](?=[^\W\d_])")
+# A terminal's colours, and padding such as NUL. The other controls are spaces.
+_CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f]")
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 _CASES: dict[str, Callable[[str], str]] = {
     "keep": str,
@@ -41,6 +43,7 @@ def is_unspaced(character: str) -> bool:
 
 def normalize(text: str, settings: NormalizeSettings) -> str:
     """`text` with single spaces and the chosen form. Tags such as <unk> and [noise] stay as is."""
+    text = _CONTROLS.sub("", text)
     if settings.punctuation == "remove":  # before NFKC, which puts a space before an accent
         text = _ACCENT_AS_APOSTROPHE.sub("'", text.translate(_WITHIN_WORDS))
     text = unicodedata.normalize("NFKC" if settings.unicode_form == "NFKC" else "NFC", text)

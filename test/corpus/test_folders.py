@@ -49,6 +49,11 @@ def test_it_says_which_tiers_it_read_and_takes_others(tmp_path, caplog):
     [
         ("0 32000 one two", "one two"),
         ("0.0 2.0 one two", "one two"),
+        ("0 32000 one\ntwo", "one\ntwo"),
+        ("S1 one two", "one two"),
+        ("<s> one two </s> (S1)", "one two"),
+        ("Text:  ONE TWO\nConf:  4\n\nWORD START END\nONE 0.1 0.5", "ONE TWO"),
+        ("10:30 is late", "10:30 is late"),
         ("0 2 one two", "0 2 one two"),
         ("1984 1985 were hot", "1984 1985 were hot"),
     ],
@@ -63,6 +68,7 @@ def test_timits_samples_are_no_words(tmp_path, line, text):
     "text",
     [
         *("0 64000 one", "[00:00.000 --> 00:01.000] one", "0:01 a\n0:02 b"),
+        *("[00:00:01] one", "speech 00:00:00.000 00:00:01.700 one", "0.5 1.5 one"),
         *("[0.5 - 1.0] a\n[1.0 - 1.5] b", "[0.000]\na\n[1.345]\nb", "0.5,1.0,a\n1.0,1.5,b"),
     ],
 )
@@ -150,3 +156,15 @@ def test_the_sets_that_lists_give_are_kept(tmp_path, lists):
     assert texts == {"dev": ["go"], "test": ["no"], "train": ["up"]}
     with pytest.raises(UserError, match="another list puts in test"):
         read_corpus(write_files(tmp_path, {"train.txt": "no/a.wav"}))
+
+
+def test_a_files_name_may_be_its_first_word(tmp_path):
+    write_tone(tmp_path / "go.wav")
+    write_files(tmp_path, {"go.normalized.txt": "go on", "go.original.txt": "Go on!"})
+    assert spans(read_corpus(tmp_path)[""]) == [(0, None, "go on")]
+
+
+def test_a_transcripts_fault_names_its_line(tmp_path):
+    write_tone(tmp_path / "a.wav")
+    with pytest.raises(UserError, match=r"a\.txt:2: not UTF-8"):
+        read_corpus(write_files(tmp_path, {"a.txt": b"one\ncaf\xe9"}))

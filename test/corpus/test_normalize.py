@@ -19,6 +19,7 @@ def test_any_space_parts_words_but_a_non_joiner_does_not():
     ("options", "text", "expected"),
     [
         ({}, "Hello,  World ４", "Hello, World ４"),
+        ({}, "\x1b[32mone\x1b[0m two\0\0\x1a", "one two"),
         ({"case": "upper"}, "a <unk> b [noise]", "A <unk> B [noise]"),
         ({"case": "lower-turkic"}, "IŞIK İyi", "ışık iyi"),
         ({"unicode_form": "NFKC"}, "４ ﬁne", "4 fine"),

@@ -83,7 +83,9 @@ def test_lhotses_cuts(run):
     assert "not a whole gzip file" in run(packed[:-9], name="cuts.jsonl.gz")
 
 
-@pytest.mark.parametrize("cell", ["NaN", "null", "NA", "#NAME?", "#N/A", "None", "<NA>", "#WERT!"])
+@pytest.mark.parametrize(
+    "cell", ["NaN", "null", "NA", "#NAME?", "#N/A", "None", "<NA>", "#WERT!", "#ИМЯ?", "#Н/Д"]
+)
 def test_a_placeholder_is_a_missing_transcript(run, tmp_path, cell):
     kept = run(f"id,audio,text\na,a.wav,na\nb,a.wav,nan\nc,a.wav,{cell}\n")
     assert [each.text for each in kept] == ["na", "nan"]
@@ -151,3 +153,31 @@ def test_a_placeholder_is_no_speaker(run, cell):
 @pytest.mark.parametrize(("word", "count"), [("house", 1), ("nan", 2)])
 def test_a_large_corpus_shows_whether_nan_is_a_word(run, word, count):
     assert len(run(f"audio,text\na.wav,{'the ' * 1000}{word}\na.wav,nan\n")) == count
+
+
+def test_an_over_long_name_gets_a_short_message(run):
+    message = run(f"audio,text\n{'UklGR' * 40_000},x\n")
+    assert "t.csv:2: its audio has 200,000 characters" in message and len(message) < 500
+
+
+def test_a_path_of_any_kind_is_no_transcript(run, tmp_path):
+    write_files(tmp_path, {"txt/1.trn": "yes\n"})
+    for cell in ("txt/1.trn", "a.wav"):
+        assert "t.csv:2: the text is the path of a file" in run(f"audio,text\na.wav,{cell}\n")
+    texts = ["and/or", "example.com"]
+    assert [u.text for u in run("audio,text\na.wav,{}\na.wav,{}\n".format(*texts))] == texts
+
+
+def test_jsons_false_is_no_word(run):
+    assert "the text is false" in run(json.dumps({"audio": "a.wav", "text": False}))
+
+
+def test_json_lists_named_for_sets(run, tmp_path):
+    run(json.dumps({key: [{"id": key, "wav": "a.wav", "text": "x"}] for key in ("train", "test")}))
+    assert read_table(tmp_path / "out/test/text") == {"test": "x"}
+
+
+def test_a_row_of_totals_is_left_out_of_a_table_with_sets(run, tmp_path):
+    kept = run("id,audio,text,split\na,a.wav,x,train\nb,a.wav,y,test\nc,Total,,\n")
+    assert [each.id for each in kept] == ["a", "b"]
+    assert list(read_table(tmp_path / "out/left_out")) == ["c"]

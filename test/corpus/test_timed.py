@@ -77,6 +77,12 @@ def test_praats_utf_16(tmp_path, encoding):
     assert read(tmp_path, "a.TextGrid", content) == CUES
 
 
+def test_elans_export_saved_by_a_spreadsheet(tmp_path):
+    text = '"tx"\t"0.5"\t"1.5"\t"one, ""two"""\n"tx"\t"2.5"\t"3.5"\t"six"\n'
+    assert read(tmp_path, "a.txt", text) == [(0.5, 1.5, 'one, "two"'), (2.5, 3.5, "six")]
+    assert read(tmp_path, "a.txt", 'tx\t0.5\t1.5\t"go" on\n') == [(0.5, 1.5, '"go" on')]
+
+
 def test_plain_text_has_no_times(tmp_path):
     write_files(tmp_path, {"a.txt": "1\n2 3 go\tnow\n"})
     assert read_timed(tmp_path / "a.txt") is None
@@ -87,6 +93,20 @@ def test_the_markup_of_subtitles_is_no_speech(tmp_path):
     assert read(tmp_path, "a.srt", text) == [(0, 1, "one <unk>")]
     text = "WEBVTT\n\nNOTE x\n\nintro\n00:00.500 --> 00:01.000 align:start\n<v Ann>a &amp; b\n"
     assert read(tmp_path, "a.vtt", text, fields=4) == [(0.5, 1, "a & b", "Ann")]
+
+
+def test_a_speakers_name_is_no_speech(tmp_path):
+    cues = [(0, 1, "Ann Lee: one"), (1, 2, "Bob: note: two"), (2, 3, "Ann Lee: six")]
+    expected = [(0, 1, "one", "Ann Lee"), (1, 2, "note: two", "Bob"), (2, 3, "six", "Ann Lee")]
+    assert read(tmp_path, "a.vtt", vtt(cues), fields=4) == expected
+    cues = [(0, 1, "- ANN: one\n- MAN 2: two"), (1, 2, "Listen: six")]
+    assert read(tmp_path, "a.srt", srt(cues)) == [(0, 1, "one two"), (1, 2, "Listen: six")]
+    assert read(tmp_path, "a.srt", srt([(0, 1, "LISTEN: SIX")])) == [(0, 1, "LISTEN: SIX")]
+
+
+def test_a_words_reading_is_not_said_twice(tmp_path):
+    text = "WEBVTT\n\n00:00.000 --> 00:01.000\n<ruby>漢<rt>かん</rt>字<rt>じ</ruby>です\n"
+    assert read(tmp_path, "a.vtt", text) == [(0, 1, "漢字です")]
 
 
 def test_rolling_captions_give_each_word_once(tmp_path):

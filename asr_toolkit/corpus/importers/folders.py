@@ -84,7 +84,7 @@ def _by_stem(paths: list[Path], audio: dict[str, str]) -> _ByStem:
     files = defaultdict(list)
     for path in paths:
         if path.suffix.lower() in TRANSCRIPT_SUFFIXES:
-            stem = clean_key(path.stem)
+            stem = clean_key(path.stem).removesuffix(".normalized")  # as in LibriTTS
             stem = stem if stem in audio else split_audio_name(stem)[0]
             is_subtitles = path.suffix.lower() in TIMED_SUFFIXES and stem not in audio
             files[_LANGUAGE.sub("", stem) if is_subtitles else stem].append(path)

@@ -10,6 +10,7 @@ from asr_toolkit.corpus.faults import Fault
 from asr_toolkit.corpus.importers.columns import Columns, Row, find_columns, recognised_columns
 from asr_toolkit.corpus.importers.lhotse import flatten_cut, is_lhotse
 from asr_toolkit.corpus.settings import TableSettings
+from asr_toolkit.corpus.splitting import role_of
 from asr_toolkit.errors import UserError
 
 # Numbers stay as they were written, so that a transcript or an id such as 1.10 survives.
@@ -59,6 +60,8 @@ def _cells(values: list[Any], columns: Columns) -> list[str]:
     for role, place in columns.places.items():
         if isinstance(value := values[place], list | dict):
             raise ValueError(f"the {role} must be one value")
+        if isinstance(value, bool):
+            raise ValueError(f"the {role} is {json.dumps(value)}, not text or a number")
         if isinstance(value, str) and (half := _SURROGATE.search(value)):
             raise ValueError(
                 f"the {role} holds {half[0]!a}, which is half of a character (a lone surrogate). "
@@ -95,6 +98,12 @@ def _members(whole: Any, settings: TableSettings) -> Iterable[Any]:
         return [whole]
     if all(isinstance(each, dict) for each in whole.values()):
         return ({"id": key, **each} for key, each in whole.items())
+    if all(role_of(key) and isinstance(each, list) for key, each in whole.items()):
+        return (
+            {"split": key, **each} if isinstance(each, dict) else each
+            for key, members in whole.items()
+            for each in members
+        )
     lists = [each for each in whole.values() if isinstance(each, list)]
     is_wrapper = len(lists) == 1 and "audio" not in recognised_columns(list(whole), settings)
     return lists[0] if is_wrapper else [whole]

@@ -12,7 +12,9 @@ from asr_toolkit.errors import some_of
 logger = logging.getLogger(__name__)
 
 _NEVER_A_WORD = re.compile(
-    r"-?NaN|<NA>|#?N/A|n/a|#NA|\\N|<null>|\(null\)|Err:\d+|#[A-ZÀ-Ý¿¡][\w/]*[!?]|#NV|#N/D"
+    r"-?NaN|NaT|<NA>|N/A|n/a|\\N|<null>|\(null\)|NA_character_|Err:\d+"
+    # A spreadsheet's errors are in its user's language: #NAME?, #ИМЯ?, #N/A.
+    r"|#[¿¡]?[^\W\d_a-z][\w/]*[!?]|#\w/\w|#NA|#NV"
 )
 # These are words too, and count as such if the corpus has them in longer transcripts.
 _PERHAPS_A_WORD = {"NA", "NULL", "null", "None", "undefined"}

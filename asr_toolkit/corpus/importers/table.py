@@ -32,6 +32,8 @@ _JSON_SUFFIXES = (".jsonl", ".json", ".ndjson", ".jsonl.gz", ".json.gz")
 TABLE_SUFFIXES = (".csv", ".tsv", *_JSON_SUFFIXES, ".csv.gz", ".tsv.gz")
 _OTHER_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
 _MAX_BYTES = 2 * 2**30
+_LONGEST_NAME = 4096  # Linux's longest path
+_FILE_NAME = re.compile(r"\S*(/\S+|\.[^\W\d]\w{1,3})")
 # Common Voice's speakers are 128 hexadecimal digits; the first 16 tell them apart.
 _LONG_HASH = re.compile(r"^([0-9a-f]{16})[0-9a-f]{112}$")
 
@@ -92,6 +94,11 @@ def _text_of(path: Path) -> str:
 def _utterance(row: Row, audio: AudioFiles, spans: Spans, channels: Channels) -> Utterance:
     if not (cell := row.get("audio")):
         raise ValueError("this row names no audio file")
+    for role in ("audio", "id", "speaker"):
+        if (length := len(row.get(role))) > _LONGEST_NAME:
+            raise ValueError(
+                f"its {role} has {length:,} characters, too many for a name. Check --{role}-column"
+            )
     if is_command(cell) or is_command(file := audio.find(cell)):
         raise ValueError(f"{cell!r:.200} is a command, but a table may only name files")
     name = row.get("speaker")
@@ -119,10 +126,18 @@ def _with_transcript_files(
 
     def file_of(clip: Clip) -> str | None:
         """Empty if there is no such file, and None if the text is no path."""
-        if not (text := clip.utterance.text or "").lower().endswith(TRANSCRIPT_SUFFIXES):
+        text = (clip.utterance.text or "").replace("\\", "/")
+        is_known = text.lower().endswith(TRANSCRIPT_SUFFIXES)
+        if len(text) > _LONGEST_NAME or not (is_known or _FILE_NAME.fullmatch(text)):
             return None
         candidates = [os.path.normpath(path.parent.resolve() / text), *audio.candidates(text)]
-        return next(filter(os.path.isfile, candidates), "")
+        file = next(filter(os.path.isfile, candidates), "")
+        if file and not is_known:
+            raise UserError(
+                f"{clip.where}: the text is the path of a file, {text}, but not of a transcript "
+                f"({', '.join(TRANSCRIPT_SUFFIXES)}). Rename it, or pass --text-column."
+            )
+        return file if is_known else None
 
     files = list(map(file_of, clips))
     if not any(files) and not _are_mostly_paths(files, clips):

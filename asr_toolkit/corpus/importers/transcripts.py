@@ -23,9 +23,14 @@ _TIMED_LINE = re.compile(
     r"|[\[(]\d+\.\d+|\d+\.\d+ *[-,;|] *\d+\.\d+)",
     re.MULTILINE,
 )
-_ARROW = re.compile(r"\d *--> *\d")
+# What shows times even on one line: an arrow, a clock in brackets, or two with fractions.
+_SURELY_TIMED = re.compile(
+    r"\d *--> *\d|^[\[(]\d+:\d\d[\d:.,]*[\])]|\d:\d\d[.,]\d+\W+[\d:]+:\d\d[.,]\d", re.MULTILINE
+)
+_AFTER_PATH = re.compile(r"\A(:\d+)?[: ]*")
+_LIP_READING = re.compile(r"Text:(.*)\nConf:.*", re.DOTALL)  # LRS2 and LRS3
 # TIMIT's first and last sample. Small whole numbers are words, as in `0 1 2`.
-_EXTENT = re.compile(r"(\d+(?:\.\d+)?) +(\d{4,}|\d+\.\d+) +(.*)")
+_EXTENT = re.compile(r"(\d+(?:\.\d+)?) +(\d{4,}|\d+\.\d+) +(.*)", re.DOTALL)
 
 
 class Transcripts:
@@ -48,7 +53,8 @@ class Transcripts:
             else:
                 utterances = self._segments(clip.utterance, path, texts)
         except UserError as error:
-            self._faults.append(Fault(str(path), str(error).removeprefix(str(path)).lstrip(": ")))
+            line, message = _AFTER_PATH.split(str(error).removeprefix(str(path)), maxsplit=1)[1:]
+            self._faults.append(Fault(f"{path}{line or ''}", message))
             return []
         return [clip._replace(utterance=u, sources=(*clip.sources, str(path))) for u in utterances]
 
@@ -85,8 +91,8 @@ class Transcripts:
 
 
 def _with_words(whole: Utterance, path: Path) -> Utterance:
-    text = read_text(path).strip()
-    if len(_TIMED_LINE.findall(text)) > 1 or _ARROW.search(text):
+    text = _without_labels(read_text(path).strip(), path.name.partition(".")[0])
+    if len(_TIMED_LINE.findall(text)) > 1 or _SURELY_TIMED.search(text):
         raise UserError(
             "its lines start with times. Give the words alone, or a start, an end and a text on "
             "each line, with tabs between them."
@@ -100,9 +106,20 @@ def _with_words(whole: Utterance, path: Path) -> Utterance:
             if start / unit < 0.1 and 0.8 * file.seconds < end / unit < file.seconds + 0.1:
                 is_whole = end / unit > file.seconds - 0.1
                 return replace(whole, text=extent[3], end=whole.end if is_whole else end / unit)
-        if start == 0 or (unit != 1 and end - start >= 8000 and end <= file.seconds * file.rate):
+        are_seconds = "." in extent[1] and unit == 1 and start < end <= file.seconds
+        are_samples = unit != 1 and end - start >= 8000 and end <= file.seconds * file.rate
+        if start == 0 or are_seconds or are_samples:
             raise UserError(
                 f"it starts with {extent[1]} {extent[2]}, which look like times but don't span "
                 f"its audio of {file.seconds:.2f} s. Remove them, or give them in a table."
             )
     return replace(whole, text=text or None)
+
+
+def _without_labels(text: str, name: str) -> str:
+    """Without the file's own name, which Kaldi puts before the words and Sphinx after them."""
+    if labelled := _LIP_READING.fullmatch(text):
+        return labelled[1].strip()
+    if re.search(r"[^\W\d_]", name) and re.search(r"[\d_]", name):  # or it may be a word
+        text = re.sub(rf"\A{re.escape(name)}\s+|\s+\({re.escape(name)}\)\Z", "", text)
+    return text.removeprefix("<s> ").removesuffix(" </s>")

@@ -1,5 +1,6 @@
 """Times and texts parted by tabs: ELAN's export, and Audacity's labels."""
 
+import csv
 import math
 import re
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from asr_toolkit.corpus.timed.times import TimedText, seconds_in
 from asr_toolkit.errors import UserError
 
 _TIME = re.compile(r"\d+([:.,]\d+)*")
-_TWO_TIMES = re.compile(r"(^|\t)\d[\d:.,]* *\t *\d[\d:.,]* *\t", re.MULTILINE)
+_TWO_TIMES = re.compile(r'(^|\t)"?\d[\d:.,]*[ "]*\t[ "]*\d[\d:.,]*[ "]*\t', re.MULTILINE)
 # ELAN's note of the media file, and Audacity's frequencies.
 _NO_LABEL = re.compile(r'"?#file|\\\t')
 _FRAMES = re.compile(r"(\d+:){3}\d+")  # a video's time code, which ELAN adds to other forms
@@ -28,7 +29,7 @@ def read_labels(path: Path, text: str) -> list[TimedText] | None:
     if not _TWO_TIMES.search(text):
         return None
     lines = [line for line in text.split("\n") if line.strip() and not _NO_LABEL.match(line)]
-    rows = [[cell.strip() for cell in line.split("\t")] for line in lines]
+    rows = [[cell.strip() for cell in _cells(line)] for line in lines]
     header = rows.pop(0) if rows and not any(map(_TIME.fullmatch, rows[0])) else []
     width = max(map(len, rows), default=0)
     rows = [row + [""] * (width - len(row)) for row in rows]
@@ -53,6 +54,14 @@ def read_labels(path: Path, text: str) -> list[TimedText] | None:
         for row, span in zip(rows, spans, strict=True)
         for place, tier in columns.items()
     ]
+
+
+def _cells(line: str) -> _Row:
+    """A spreadsheet quotes cells, but in ELAN's own files a quote is text."""
+    try:
+        return next(csv.reader([line], delimiter="\t", strict=True))
+    except csv.Error:
+        return line.split("\t")
 
 
 def _spans(rows: Sequence[_Row]) -> list[tuple[float, float]]:

@@ -14,6 +14,8 @@ from asr_toolkit.errors import UserError
 _TIMES = re.compile(r"\d:\d\d[.,:]\d+ *[-–—]+ *>")
 _WORD_TIME = re.compile(r"<[\d:.]+><c>")
 _TURN = re.compile(r"^\s*(?:[-–](?!\d)|>>+)", re.MULTILINE)  # marks a change of speaker
+_READING = re.compile(r"<rt>.*?(</rt>|(?=</ruby>))")  # furigana repeat their word
+_NAME = re.compile(r"^[ \t]*([^\W\d_][\w.'’-]*(?: [\w.'’()-]+){0,3}): +", re.MULTILINE)
 _ENTITY = re.compile(r"&#?\w+;")  # no part of SRT, but left in it by converters
 
 
@@ -24,7 +26,7 @@ def read_subtitles(path: Path, text: str) -> list[TimedText]:
     # The parser wants VTT's header on the first line, and an empty line after it.
     text = re.sub(r"\A\s*(WEBVTT.*\n)(?=.*-->)", r"\1\n", text.lstrip() if kind == "vtt" else text)
     try:
-        document = webvtt.from_string(text, format=kind)
+        document = webvtt.from_string(_READING.sub("", text), format=kind)
     except webvtt.WebVTTError as error:
         raise UserError(
             f"{path}: not valid {kind.upper()} ({error}). Expected WEBVTT or a cue's number "
@@ -48,7 +50,27 @@ def read_subtitles(path: Path, text: str) -> list[TimedText]:
             each._replace(text=_ENTITY.sub(lambda match: html.unescape(match[0]), each.text))
             for each in texts
         )
-    return [each for each in texts if each.text.strip("♪♫ \n")]
+    return _without_names([each for each in texts if each.text.strip("♪♫ \n")])
+
+
+def _without_names(texts: list[TimedText]) -> list[TimedText]:
+    """Zoom starts each cue with `Ann Lee: `, and captions for the deaf start some with `ANN: `."""
+    names = [match[1] for each in texts if (match := _NAME.match(each.text))]
+    # Zoom lacks a name now and then, and words before a colon seldom come again.
+    are_names = len(set(names)) < len(names) > 0.8 * len(texts)
+    has_small_letters = not "".join(each.text for each in texts).isupper()
+
+    def unnamed(match: re.Match[str]) -> str:
+        is_name = match[1] in known or (has_small_letters and match[1].isupper())
+        return "" if is_name else match[0]
+
+    known = set(names) if are_names else set()
+    found = []
+    for each in texts:
+        speakers = [match[1] for match in _NAME.finditer(each.text) if match[1] in known]
+        speaker = each.speaker or (speakers[0] if len(set(speakers)) == 1 else "")
+        found.append(each._replace(text=_NAME.sub(unnamed, each.text), speaker=speaker))
+    return found
 
 
 def _texts(document: webvtt.WebVTT, rolls: bool) -> Iterator[TimedText]:
