@@ -87,13 +87,18 @@ def memory(model: str, clips: list[np.ndarray], texts: list[str], folder: Path) 
             print(f"{command}, {minutes} min: {megabytes:.0f} MB, {seconds:.1f} s, status {status}")
 
 
-def main(model: str, datadir: str, *flags: str) -> None:
+def read_clips(datadir: Path) -> tuple[list[np.ndarray], list[str]]:
     clips, texts = [], []
-    for utterance, samples in iter_audio(read_data_dir(Path(datadir)), RATE):
+    for utterance, samples in iter_audio(read_data_dir(datadir), RATE):
         if isinstance(samples, Exception):
             raise samples
         clips.append(samples)
         texts.append(utterance.text or "")
+    return clips, texts
+
+
+def main(model: str, datadir: str, *flags: str) -> None:
+    clips, texts = read_clips(Path(datadir))
     if "--memory" in flags:
         with tempfile.TemporaryDirectory() as folder:
             memory(model, clips, texts, Path(folder))

@@ -1,11 +1,12 @@
 """`asrtk align`"""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.files import read_text
-from asr_toolkit.inference.cut_settings import CutSettings
+from asr_toolkit.inference.cut_settings import ChannelSettings, CutSettings
 from asr_toolkit.inference.results import Result
 from asr_toolkit.inference.settings import DecodeRunSettings
 from asr_toolkit.inference.writers import WRITERS, print_text, recording_id
@@ -15,10 +16,16 @@ from asr_toolkit.options import Parser
 def main(argv: Sequence[str]) -> None:
     parser = Parser("asrtk align", "Find the times of a transcript's words in a recording.")
     parser.add_argument("model", type=Path, help="a model file")
-    parser.add_argument("audio", help="an audio file")
-    parser.add_argument("text", type=Path, help="what is said in it, one utterance a line")
+    parser.add_argument("audio", help="an audio file, or - for standard input")
     parser.add_argument(
-        "--format", choices=WRITERS, default="ctm", help="the output's format (default: ctm)"
+        "text", type=Path, help="what is said in it: an utterance a line, or subtitles"
+    )
+    parser.add_argument(
+        "--format",
+        type=str.lower,
+        choices=WRITERS,
+        default="ctm",
+        help="the output's format (default: ctm)",
     )
     parser.add_argument(
         "--data-dir",
@@ -27,9 +34,10 @@ def main(argv: Sequence[str]) -> None:
         help="also write a Kaldi data directory, whose `segments` and `text` hold the lines",
     )
     parser.add_settings(CutSettings)
+    parser.add_settings(ChannelSettings)
     parser.add_settings(DecodeRunSettings)
     arguments = parser.parse(argv)
-    audio, folder, text = Path(arguments.audio), arguments.data_dir, read_text(arguments.text)
+    audio, folder, text = Path(arguments.audio), arguments.data_dir, _read_lines(arguments.text)
     if folder:
         _check_folder(folder, audio)
 
@@ -39,15 +47,26 @@ def main(argv: Sequence[str]) -> None:
 
     tune_process()
     recognizer = Recognizer.from_flags(arguments.model, parser, argv)
-    result = recognizer.align(arguments.audio, text, name=str(arguments.text))
+    source = sys.stdin.buffer if arguments.audio == "-" else arguments.audio
+    result = recognizer.align(source, text, name=str(arguments.text))
     if folder:
         _write_data_dir(folder, audio, result)
     print_text(WRITERS[arguments.format](result, audio.stem))
 
 
+def _read_lines(path: Path) -> str:
+    """Of subtitles and annotations only the texts count, each as a line."""
+    from asr_toolkit.corpus.timed import read_timed
+
+    timed = read_timed(path) if path.is_file() else None  # a pipe can be read only once
+    return read_text(path) if timed is None else "\n".join(each.text for each in timed)
+
+
 def _check_folder(folder: Path, audio: Path) -> None:
     from asr_toolkit.corpus.commands import is_command
 
+    if str(audio) == "-":
+        raise UserError("a data directory names its audio, so --data-dir needs a file, not -.")
     if folder.exists() and any(folder.iterdir()):
         raise UserError(
             f"{folder} is not empty. Give --data-dir a new folder; `asrtk data combine` joins them."
@@ -61,7 +80,16 @@ def _write_data_dir(folder: Path, audio: Path, result: Result) -> None:
 
     name, path = recording_id(audio.stem), str(audio.absolute())
     utterances = [
-        Utterance(f"{name}-{number:06}", path, line.text, name, name, line.start, line.end)
+        Utterance(
+            f"{name}-{number:06}",
+            path,
+            line.text,
+            name,
+            name,
+            line.start,
+            line.end,
+            channel=line.channel,
+        )
         for number, line in enumerate(result.segments, start=1)
     ]
     write_data_dir(folder, utterances)

@@ -1,9 +1,11 @@
 """`asrtk transcribe`"""
 
 import logging
+import os
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from asr_toolkit.errors import UserError, some_of
@@ -13,20 +15,33 @@ from asr_toolkit.inference.writers import WRITERS, encoded, print_text, recordin
 
 logger = logging.getLogger(__name__)
 
+_ESCAPES = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r"})  # they would break a listing
+
 
 def main(argv: Sequence[str]) -> int:
     parser = transcribing_parser()
     parser.add_argument("model", type=Path, help="a model file")
-    parser.add_argument("audio", nargs="+", help="audio files")
     parser.add_argument(
-        "--format", choices=WRITERS, default="txt", help="the output's format (default: txt)"
+        "audio", nargs="+", help="audio files, folders of them, or - for standard input"
+    )
+    parser.add_argument(
+        "--format",
+        type=str.lower,
+        choices=WRITERS,
+        default="txt",
+        help="the output's format (default: txt)",
     )
     parser.add_argument(
         "--output-dir", type=Path, metavar="DIR", help="write DIR/NAME.FORMAT for each file"
     )
     arguments = parser.parse(argv)
-    files, kind, folder = arguments.audio, arguments.format, arguments.output_dir
-    names = _names(files, folder, kind)
+    kind, folder = arguments.format, arguments.output_dir
+    files, names = zip(*(found for given in arguments.audio for found in _find(given)), strict=True)
+    targets = _targets(files, names, folder, kind) if folder else []
+    ids = [Path(name).name for name in names] if folder else _ids(files, names)
+    is_listing = kind == "txt" and [files[0]] != arguments.audio
+    if len(files) > 1 and kind == "textgrid" and not folder:
+        raise UserError("a TextGrid is of one recording. --output-dir gives a file for each.")
     if arguments.nbest > 1 and kind != "json":
         logger.warning("Only --format json shows the alternatives that --nbest asks for.")
     if len(files) > 1 and kind in ("srt", "vtt") and not folder:
@@ -38,36 +53,52 @@ def main(argv: Sequence[str]) -> int:
 
     tune_process()
     recognizer, failed = Recognizer.from_flags(arguments.model, parser, argv), 0
-    for name, result in zip(names, recognizer.transcribe_each(files), strict=True):
+    sources = (sys.stdin.buffer if file == "-" else file for file in files)
+    for number, result in enumerate(recognizer.transcribe_each(sources)):
         if isinstance(result, UserError):
             print(f"asrtk: error: {result}", file=sys.stderr)
             failed += 1
-        elif folder:
-            with atomic_path(folder / f"{name}.{kind}") as partial:
-                partial.write_bytes(encoded(WRITERS[kind](result, name)))
+            continue
+        text = WRITERS[kind](replace(result, audio=files[number]), ids[number])
+        if folder:
+            with atomic_path(targets[number]) as partial:
+                partial.write_bytes(encoded(text))
         else:
-            label = f"{result.audio}\t" if kind == "txt" and len(files) > 1 else ""
-            print_text(label + WRITERS[kind](result, name))
+            print_text(f"{files[number].translate(_ESCAPES)}\t{text}" if is_listing else text)
     if failed and len(files) > 1:
         print(f"asrtk: {failed} of {len(files)} files could not be read.", file=sys.stderr)
     return int(failed > 0)
 
 
-def _names(files: list[str], folder: Path | None, kind: str) -> list[str]:
-    """What the output calls each file: its stem, or its path if some stems are the same."""
-    stems = [Path(file).stem for file in files]
-    repeated = [stem for stem, count in Counter(map(recording_id, stems)).items() if count > 1]
-    if not folder:
-        return files if repeated else stems
-    if repeated:
+def _find(given: str) -> list[tuple[str, str]]:
+    """Each file that an argument stands for, and its name. Those in a folder keep their place."""
+    if given == "-":
+        return [(given, "stdin")]
+    if not os.path.isdir(given):  # noqa: PTH112 (Path raises if overlong)
+        return [(given, Path(given).stem)]
+    from asr_toolkit.inference.folders import audio_in
+
+    return [
+        (str(path), str(path.relative_to(given).with_suffix(""))) for path in audio_in(Path(given))
+    ]
+
+
+def _ids(files: Sequence[str], names: Sequence[str]) -> Sequence[str]:
+    """What a table calls each file: its stem, or its path if some stems are the same."""
+    stems = [Path(name).name for name in names]
+    return stems if len(set(map(recording_id, stems))) == len(stems) else files
+
+
+def _targets(files: Sequence[str], names: Sequence[str], folder: Path, kind: str) -> list[Path]:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise UserError(
             f"several files are named {some_of(repeated)}, and would be written to one in "
             f"{folder}. Transcribe them into different folders."
         )
-    for file, stem in zip(files, stems, strict=True):
-        target = folder / f"{stem}.{kind}"
-        if target.exists() and folder.resolve() == Path(file).parent.resolve():
+    targets = [folder / f"{name}.{'TextGrid' if kind == 'textgrid' else kind}" for name in names]
+    for file, target in zip(files, targets, strict=True):
+        if target.exists() and target.parent.resolve() == Path(file).parent.resolve():
             raise UserError(
                 f"{target} may be the true transcript of {file}. Remove it, or give another folder."
             )
-    return stems
+    return targets

@@ -16,6 +16,7 @@ import numpy as np
 from asr_toolkit.corpus.channels import Channels, compare_channels, require_channel
 from asr_toolkit.corpus.containers import Slice, is_left_open
 from asr_toolkit.corpus.decoding import Decoder
+from asr_toolkit.corpus.leaks import without_leaks
 from asr_toolkit.corpus.samples import (
     BLOCK,
     MAX_RATE,
@@ -39,14 +40,13 @@ class AudioStream:
         self, name: str, rate: float, channels: int, read: Callable[[], Iterator[np.ndarray]]
     ) -> None:
         self.name, self.rate, self.channels = name, rate, channels
+        self.seconds = 0.0  # known once `blocks` has been gone through
         self._read = read  # gives blocks of (samples, channels)
 
     def blocks(self, sample_rate: int, channel: int | None = None) -> Iterator[np.ndarray]:
         """One channel, counted from 0, or else a mix in which no channel cancels another."""
-        if channel is None and self.channels > 1:
-            return resampled(map(self._compared.mix, self._read()), self.rate, sample_rate)
-        require_channel(self.name, chosen := channel or 0, self.channels)
-        return resampled((block[:, chosen] for block in self._read()), self.rate, sample_rate)
+        require_channel(self.name, channel or 0, self.channels)
+        return resampled(self._mono(channel), self.rate, sample_rate)
 
     def voices(self) -> list[int | None]:
         """What to give `blocks` to hear everything once.
@@ -57,13 +57,26 @@ class AudioStream:
             return [None]
         return list(self._compared.voices)
 
+    def _mono(self, channel: int | None) -> Iterator[np.ndarray]:
+        samples = 0
+        for block in self._read():
+            samples += len(block)
+            if channel is None and self.channels > 1:
+                yield self._compared.mix(block)
+            elif channel is not None and channel in (voices := self.voices()):
+                others = [each for each in voices if each not in (channel, None)]
+                yield without_leaks(block[:, channel], block[:, others], self.rate)
+            else:
+                yield block[:, channel or 0]
+        self.seconds = samples / self.rate
+
     @cached_property
     def _compared(self) -> Channels:
         return compare_channels(self._read, self.channels, self.rate)
 
 
 @contextmanager
-def open_audio(source: Source, name: str = "", warn: bool = True) -> Iterator[AudioStream]:
+def open_audio(source: Source, name: str = "") -> Iterator[AudioStream]:
     """A path, a file's bytes, or a binary file from its position on. Never a command or a URL.
 
     Of a damaged file it gives what is there, with one warning. `name` is for messages.
@@ -72,7 +85,7 @@ def open_audio(source: Source, name: str = "", warn: bool = True) -> Iterator[Au
     warned = set()
 
     def warn_once(message: str) -> None:
-        if warn and message not in warned:
+        if message not in warned:
             warned.add(message)
             logger.warning(f"{name}: {message}")
 
@@ -115,15 +128,6 @@ def open_array(samples: np.ndarray, rate: float) -> AudioStream:
             yield block
 
     return AudioStream("the array", rate, samples.shape[1], read)
-
-
-def stream_file(path: str, sample_rate: int, warn: bool = True) -> Iterator[np.ndarray]:
-    with open_audio(path, warn=warn) as audio:
-        yield from audio.blocks(sample_rate)
-
-
-def stream_array(samples: np.ndarray, rate: float, sample_rate: int) -> Iterator[np.ndarray]:
-    return open_array(samples, rate).blocks(sample_rate)
 
 
 @contextmanager

@@ -89,7 +89,8 @@ def _kinds(
     # A word that was trimmed tightly has no background to rise above.
     is_unheard = np.sum(kinds == Kind.SPEECH) < settings.frames(SHORTEST)
     is_unheard = is_unheard and not np.any((kinds == Kind.BLANK) | steady)
-    if is_unheard and len(features) < settings.frames(_TRIMMED):
+    is_short = len(features) < settings.frames(_TRIMMED)
+    if is_unheard and is_short and np.any(bands > _rounding(settings)):
         kind = _judge(features, energies, settings)
         if kind == Kind.SPEECH or (any_sound and kind == Kind.BLANK):
             kinds[:] = Kind.SPEECH

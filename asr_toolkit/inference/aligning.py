@@ -1,24 +1,25 @@
 """Forced alignment of a recording of any length: words are shared among pieces, then timed."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import compress, pairwise
 from statistics import fmean
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from asr_toolkit.corpus.streams import AudioStream
 from asr_toolkit.errors import UserError, some_of
-from asr_toolkit.inference.listener import Audio, Listener, file_of
+from asr_toolkit.inference.listener import Listener
 from asr_toolkit.inference.pieces import Piece
 from asr_toolkit.inference.results import Result, Segment, Word
-from asr_toolkit.inference.token_marks import ctc_scores, mark_tokens
+from asr_toolkit.inference.token_marks import WILDCARD_COST, ctc_scores, mark_tokens
 from asr_toolkit.inference.transcript import Transcript
 from asr_toolkit.inference.word_times import Spelling
 from asr_toolkit.models.batch import BLANK
-from asr_toolkit.search.alignment import share_words
+from asr_toolkit.search.alignment import share_words, spoken_words
 
 logger = logging.getLogger(__name__)
 
@@ -26,47 +27,48 @@ MAX_LETTERS_A_SECOND = 50  # several times the speed of ordinary speech
 MARGIN = 0.3  # seconds of quiet that a line may keep at each end
 POOR_FIT = 0.2  # the mean confidence below which a line is reported
 # Without a CTC head, the costs of a word's token where the search heard another, or none.
-_SUBSTITUTION, _INSERTION = -4.0, -8.0
+_SUBSTITUTION, _INSERTION = -3.0, -6.5
 
 Span = tuple[float, float]
 
 
-def align(listener: Listener, audio: Audio, rate: float | None, transcript: Transcript) -> Result:
+def align(listener: Listener, stream: AudioStream, transcript: Transcript) -> Result:
     """The audio is read twice, so that nothing of its size is held."""
+    if listener.channel == "each":
+        raise UserError("a text is aligned with one channel, or with their mix. Give a number.")
+    channel = None if listener.channel == "auto" else int(listener.channel)
     spans: list[Span] = []
-    scores = _scores(listener, listener.pieces(audio, rate), transcript.tokenizer.unknown_id, spans)
-    bounds = np.array([(word.first, word.end) for word in transcript.spoken])
-    counts = share_words(scores, transcript.tokens, bounds)
-    name, seconds = file_of(audio) or "the array", sum(end - start for start, end in spans)
+    scores = _all_scores(listener, listener.pieces(stream, channel), transcript, spans)
+    counts = share_words(scores, *transcript.stretch(0, len(transcript.spoken)))
     if not spans:
-        raise UserError(f"{name} is silent, so {transcript.name} can't be aligned with it.")
+        raise UserError(f"{stream.name} is silent, so {transcript.name} can't be aligned with it.")
+    seconds = sum(end - start for start, end in spans)
     letters = sum(len(line.text) for line in transcript.lines)
     if counts is None or letters > MAX_LETTERS_A_SECOND * seconds:
         raise UserError(
-            f"{transcript.name} is too long for {name}: its {len(bounds)} words don't fit in "
-            f"{seconds:.1f} s of sound. Take out the text that isn't spoken there."
+            f"{transcript.name} is too long for {stream.name}: its {len(transcript.spoken)} words "
+            f"don't fit in {seconds:.1f} s of sound. Take out the text that isn't spoken there."
         )
-    shares = [transcript.spoken[first:end] for first, end in pairwise([0, *counts])]
-    pieces = zip(shares, listener.pieces(audio, rate, warn=False), strict=True)
-    timed = _timed(listener, transcript, ((words, piece) for words, piece in pieces if words))
+    pieces = zip(pairwise([0, *counts]), listener.pieces(stream, channel), strict=True)
+    timed = _timed(listener, transcript, ((share, p) for share, p in pieces if share[0] < share[1]))
+    if not timed:
+        raise UserError(
+            f"{transcript.name} is too long for {stream.name}, or the model hears none of it "
+            "there. Check that they belong together, and that the model is of their language."
+        )
     segments = _segments(transcript, timed)
-    _report_poor_fits(transcript, segments)
-    return Result.of(file_of(audio), segments, [])
+    _report(transcript, segments)
+    return Result.of(None, list(segments.values()), [], stream.seconds, [channel])
 
 
-@torch.inference_mode()
-def _scores(
-    listener: Listener, pieces: Iterable[Piece], wildcard: int | None, spans: list[Span]
+def _all_scores(
+    listener: Listener, pieces: Iterable[Piece], transcript: Transcript, spans: list[Span]
 ) -> Iterator[np.ndarray]:
-    """Each piece's (frames, outputs) scores, as CTC's. Adds its times to `spans`."""
+    """Each piece's scores in turn. Adds its times to `spans`."""
     for pool in listener.pools((None, piece) for piece in pieces):
         scores = {}
         for batch, encoded, lengths in listener.batches([piece for _, piece in pool]):
-            if listener.model.ctc:
-                rows = zip(encoded, lengths.tolist(), strict=True)
-                found = [ctc_scores(listener.model, row[:length], wildcard) for row, length in rows]
-            else:
-                found = _recognized_scores(listener, encoded, lengths)
+            found = _scores(listener, encoded, lengths, transcript.tokenizer.unknown_id)
             for (place, piece), piece_scores in zip(batch, found, strict=True):
                 scores[place] = listener.span(piece), piece_scores
         for place in range(len(pool)):
@@ -75,7 +77,20 @@ def _scores(
             yield piece_scores
 
 
-def _recognized_scores(listener: Listener, encoded: Tensor, lengths: Tensor) -> list[np.ndarray]:
+@torch.inference_mode()
+def _scores(
+    listener: Listener, encoded: Tensor, lengths: Tensor, wildcard: int | None
+) -> list[np.ndarray]:
+    """(frames, outputs) for each piece of a batch, as CTC's."""
+    if not listener.model.ctc:
+        return _recognized_scores(listener, encoded, lengths, wildcard)
+    rows = zip(encoded, lengths.tolist(), strict=True)
+    return [ctc_scores(listener.model, row[:length], wildcard) for row, length in rows]
+
+
+def _recognized_scores(
+    listener: Listener, encoded: Tensor, lengths: Tensor, wildcard: int | None
+) -> list[np.ndarray]:
     """Scores under which the best path is the closest match of the text to what a search hears."""
     heard = [list(found[0].tokens) for found in listener.searcher.search(encoded, lengths)]
     results = []
@@ -85,57 +100,75 @@ def _recognized_scores(listener: Listener, encoded: Tensor, lengths: Tensor) -> 
         frames = np.arange(len(tokens)) * length // max(1, len(tokens))  # only their order matters
         scores[frames] = _SUBSTITUTION
         scores[frames, tokens] = 0
+        if wildcard is not None:
+            scores[:, wildcard] = -WILDCARD_COST
         results.append(scores)
     return results
 
 
 def _timed(
-    listener: Listener, transcript: Transcript, shares: Iterable[tuple[list[Spelling], Piece]]
+    listener: Listener, transcript: Transcript, shares: Iterable[tuple[tuple[int, int], Piece]]
 ) -> dict[Spelling, tuple[Word, Span]]:
-    """Each spoken word with its times, and those of its piece."""
+    """Each word that is spoken with its times, and those of its piece."""
     timed, unknown = {}, transcript.tokenizer.unknown_id
     for pool in listener.pools(shares):
         for batch, encoded, lengths in listener.batches([piece for _, piece in pool]):
-            groups = [pool[place][0] for place, _ in batch]
-            rows = [transcript.tokens[words[0].first : words[-1].end] for words in groups]
+            groups = []
+            for (place, _), scores in zip(
+                batch, _scores(listener, encoded, lengths, unknown), strict=True
+            ):
+                first, end = pool[place][0]
+                are_spoken = spoken_words(scores, *transcript.stretch(first, end))
+                groups.append(list(compress(transcript.spoken[first:end], are_spoken)))
+            spelled = [transcript.joined(words) for words in groups]
+            rows = [tokens for tokens, _ in spelled]
             marked = mark_tokens(listener.model, encoded, lengths, rows, unknown)
-            for (_, piece), words, marks in zip(batch, groups, marked, strict=True):
-                at = words[0].first
-                local = [Spelling(word, first - at, end - at) for word, first, end in words]
+            for (_, piece), words, (_, local), marks in zip(
+                batch, groups, spelled, marked, strict=True
+            ):
                 for spelling, word in zip(words, listener.words(local, marks, piece), strict=True):
                     sure = word if transcript.is_known(spelling) else replace(word, confidence=0.0)
                     timed[spelling] = sure, listener.span(piece)
     return timed
 
 
-def _segments(transcript: Transcript, timed: dict[Spelling, tuple[Word, Span]]) -> list[Segment]:
-    """A segment for each line, with some of the quiet around it."""
-    segments: list[Segment] = []
+def _segments(
+    transcript: Transcript, timed: dict[Spelling, tuple[Word, Span]]
+) -> dict[int, Segment]:
+    """By its number, each line that is spoken, with some of the quiet around it."""
+    segments: dict[int, Segment] = {}
+    last = 0
     for line in transcript.lines:
-        spoken = [timed[word] for word in line.words if word in timed]
-        words, now = [], spoken[0][0].start
+        if not (spoken := [timed[word] for word in line.words if word in timed]):
+            continue
+        words, now, channel = [], spoken[0][0].start, spoken[0][0].channel
         for spelling in line.words:
-            words.append(
-                timed[spelling][0] if spelling in timed else Word(spelling.word, now, now, 0)
-            )
+            unsaid = Word(spelling.word, now, now, 0, channel)
+            words.append(timed[spelling][0] if spelling in timed else unsaid)
             now = words[-1].end
         start = max(words[0].start - MARGIN, spoken[0][1][0])
         end = min(now + MARGIN, spoken[-1][1][1])
-        if segments and start < (before := segments[-1]).end:
+        if segments and start < (before := segments[last]).end:
             start = (before.words[-1].end + words[0].start) / 2
-            segments[-1] = replace(before, end=round(start, 3))
-        segments.append(Segment(line.text, round(start, 3), round(end, 3), words))
+            segments[last] = replace(before, end=round(start, 3))
+        segments[last := line.number] = Segment(line.text, round(start, 3), round(end, 3), words)
     return segments
 
 
-def _report_poor_fits(transcript: Transcript, segments: Sequence[Segment]) -> None:
+def _report(transcript: Transcript, segments: dict[int, Segment]) -> None:
+    count = len(transcript.lines)
+    if unspoken := [str(line.number) for line in transcript.lines if line.number not in segments]:
+        logger.warning(
+            f"{len(unspoken)} of {count} lines of {transcript.name} are left out, since they "
+            f"aren't spoken there: line {', '.join(unspoken)}."
+        )
     poor = [
-        str(line.number)
-        for line, segment in zip(transcript.lines, segments, strict=True)
+        str(number)
+        for number, segment in segments.items()
         if fmean(word.confidence for word in segment.words) < POOR_FIT
     ]
     if poor:
         logger.warning(
-            f"{len(poor)} of {len(segments)} lines of {transcript.name} fit the audio poorly. "
-            f"Check that they are spoken there: line {some_of(poor)}."
+            f"{len(poor)} of {count} lines of {transcript.name} fit the audio poorly. Check their "
+            f"words: line {some_of(poor)}."
         )

@@ -1,7 +1,9 @@
 """How `asrtk transcribe` and `asrtk align` cut a recording, and the former's flags."""
 
+import re
 from dataclasses import dataclass
 
+from asr_toolkit.errors import UserError
 from asr_toolkit.inference.settings import decoding_parser
 from asr_toolkit.options import Parser, setting
 
@@ -33,7 +35,25 @@ class CutSettings:
     )
 
 
+@dataclass(frozen=True)
+class ChannelSettings:
+    """Channels."""
+
+    channel: str = setting(
+        "auto",
+        "a channel's number, from 0, or each; by default those with different speech are "
+        "transcribed each by itself, and others are mixed",
+    )
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"auto|each|[0-9]{1,3}", self.channel):
+            raise UserError(
+                f"--channel is a number from 0 for the left one, each or auto, not {self.channel}."
+            )
+
+
 def transcribing_parser() -> Parser:
     parser = decoding_parser("asrtk transcribe", "Turn audio files into text or subtitles.")
     parser.add_settings(CutSettings)
+    parser.add_settings(ChannelSettings)
     return parser

@@ -1,7 +1,8 @@
 """Reading language models and phrases, and checking that they suit the recognizer."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +26,8 @@ from asr_toolkit.text.normalize import TAG, split_words
 from asr_toolkit.text.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
+
+Phrases = str | os.PathLike[str] | Collection[str]  # a file of them, or themselves
 
 MAX_HOTWORD_BYTES = 1_000_000
 MAX_PHRASE_LENGTH = 200
@@ -51,7 +54,7 @@ def read_language(
     if files.ngram_model:
         parts["ngram"] = read_arpa(files.ngram_model)
     if files.hotwords:
-        parts["hotwords"] = _read_hotwords(files.hotwords, spelling)
+        parts["hotwords"] = read_hotwords(files.hotwords, spelling)
 
     lm = ngram = None
     if parts.get("lm"):
@@ -154,14 +157,25 @@ def _require_overlap(shared: int, possible: int, strange: Sequence[str]) -> None
         )
 
 
-def _read_hotwords(path: Path, spelling: Spelling) -> tuple[str, ...]:
-    if path.stat().st_size > MAX_HOTWORD_BYTES:
+def read_hotwords(source: Phrases, spelling: Spelling) -> tuple[str, ...]:
+    """The phrases of a file or a list, as the recognizer writes them."""
+    if isinstance(source, str | os.PathLike):
+        if not os.path.exists(source):  # noqa: PTH110 (Path raises if overlong)
+            raise UserError(f"{source}: no such file of phrases. In Python, a list will do too.")
+        path, place = os.fspath(source), "line"
+        size, lines = Path(path).stat().st_size, read_lines(Path(path))
+    elif isinstance(source, Collection) and all(isinstance(each, str) for each in source):
+        path, place = "hotwords", "item"
+        size, lines = sum(map(len, source)), enumerate(source, start=1)
+    else:
+        raise UserError("hotwords is a list of phrases, or the path of a file of them.")
+    if size > MAX_HOTWORD_BYTES:
         raise UserError(
             f"{path} is over {MAX_HOTWORD_BYTES:,} bytes. For so many phrases, use --ngram-model."
         )
     phrases: list[str] = []
     strange = []
-    for number, line in read_lines(path):
+    for number, line in lines:
         if len(phrase := " ".join(split_words(line))) > MAX_PHRASE_LENGTH:
             raise UserError(
                 f"{path}:{number}: a phrase has at most {MAX_PHRASE_LENGTH} characters. "
@@ -173,12 +187,12 @@ def _read_hotwords(path: Path, spelling: Spelling) -> tuple[str, ...]:
         if written := [form for form in forms if all(map(spelling.can_write, form.split()))]:
             phrases += filter(None, written[:1])
         else:
-            strange.append(f"{phrase} (line {number})")
+            strange.append(f"{phrase} ({place} {number})")
     if strange:
         problem = f"{path}: the recognizer's dictionary can't spell {some_of(strange)}."
         if not phrases:
             raise UserError(f"{problem} Write the phrases as its transcripts would.")
         logger.warning(f"{problem} The other phrases are used.")
-    elif not phrases:
+    elif not phrases and place == "line":
         logger.warning(f"{path} lists no phrase.")
     return tuple(dict.fromkeys(phrases))

@@ -1,15 +1,13 @@
 """The steps that transcribing and aligning share: audio to pieces, and pieces to timed words."""
 
 import ctypes
-import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from asr_toolkit.batching.levels import RAW_ADVICE
-from asr_toolkit.corpus.streams import stream_array, stream_file
+from asr_toolkit.corpus.streams import AudioStream
 from asr_toolkit.errors import UserError
 from asr_toolkit.features.fbank import stream_fbank
 from asr_toolkit.inference.batches import batch_slices
@@ -20,18 +18,12 @@ from asr_toolkit.inference.searcher import Searcher
 from asr_toolkit.inference.token_marks import TokenMarks
 from asr_toolkit.inference.word_times import Spelling, timed_words
 
-Audio = str | os.PathLike[str] | np.ndarray | Tensor
-
 _BATCH_FRAMES = 6_000  # padded frames a batch, which bounds memory
 _POOL_BATCHES = 4  # pieces are sorted by length among about this many batches' worth
 
 
-def file_of(audio: Audio) -> str | None:
-    return os.fspath(audio) if isinstance(audio, str | os.PathLike) else None
-
-
 class Listener:
-    def __init__(self, searcher: Searcher, settings: CutSettings) -> None:
+    def __init__(self, searcher: Searcher, settings: CutSettings, channel: str) -> None:
         if searcher.model_file.features is None:
             raise UserError(
                 "this model was trained on features that were made elsewhere, and doesn't say how "
@@ -40,20 +32,19 @@ class Listener:
         if searcher.model_file.takes_normalised:
             raise UserError(f"this model takes features that are normalised already. {RAW_ADVICE}")
         self.searcher, self.model = searcher, searcher.model_file.model
-        self.cutter = Cutter.of(searcher.model_file, settings)
+        self.cutter, self.channel = Cutter.of(searcher.model_file, settings), channel
 
-    def pieces(self, audio: Audio, rate: float | None, warn: bool = True) -> Iterator[Piece]:
-        """`rate` is an array's. A file has its own."""
+    def channels(self, stream: AudioStream) -> Sequence[int | None]:
+        """Those to hear one by one. None is their mix."""
+        if self.channel == "auto":
+            return stream.voices()
+        return range(stream.channels) if self.channel == "each" else [int(self.channel)]
+
+    def pieces(self, stream: AudioStream, channel: int | None) -> Iterator[Piece]:
         features = self.cutter.features
-        if (path := file_of(audio)) is not None:
-            samples = stream_file(path, features.sample_rate, warn)
-        elif not isinstance(audio, np.ndarray | Tensor):
-            raise UserError(f"audio is a path or an array, not {type(audio).__name__}.")
-        elif rate is None:
-            raise UserError("an array needs its rate in Hz: give sample_rate=.")
-        else:
-            samples = stream_array(_as_numpy(audio), rate, features.sample_rate)
-        return self.cutter.cut(stream_fbank(samples, features))
+        samples = stream.blocks(features.sample_rate, channel)
+        for piece in self.cutter.cut(stream_fbank(samples, features)):
+            yield replace(piece, channel=channel)
 
     def pools[Item](
         self, stream: Iterable[tuple[Item, Piece | None]]
@@ -96,9 +87,3 @@ def _release_free_memory() -> None:
     """Batches of ever new sizes leave holes in glibc's heap, which would add up over hours."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
-
-
-def _as_numpy(samples: np.ndarray | Tensor) -> np.ndarray:
-    if isinstance(samples, np.ndarray):
-        return samples
-    return (samples.float() if samples.dtype == torch.bfloat16 else samples).numpy(force=True)

@@ -24,6 +24,7 @@ class Piece:
     first: int  # the frame of the recording at which it starts
     features: np.ndarray  # (frames, bins)
     sound: np.ndarray  # (frames,): false in pauses
+    channel: int | None = None
 
 
 class Cutter:

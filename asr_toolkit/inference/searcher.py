@@ -2,21 +2,24 @@
 
 import logging
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from torch import Tensor
 
-from asr_toolkit.inference.language_files import with_language
+from asr_toolkit.inference.language_files import Phrases, read_hotwords, with_language
 from asr_toolkit.inference.settings import DecodingSetup
 from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.models.runtime import require_gpus
 from asr_toolkit.options import Parser
 from asr_toolkit.search.beam import Hypothesis
 from asr_toolkit.search.encoding import encode
+from asr_toolkit.search.hotwords import Hotwords
 from asr_toolkit.search.recognize import search_encoded
 from asr_toolkit.search.settings import SearchSettings, fit_to_model
+from asr_toolkit.search.spelling import Spelling
 
 logger = logging.getLogger(__name__)
 
@@ -31,10 +34,7 @@ class Searcher:
             self.model_file.model.cuda()
             if self.model_file.lm:
                 self.model_file.lm.model.cuda()
-        if setup.search.search == "greedy" and self.fusion.weighted(setup.search):
-            logger.warning(
-                "Greedy search ignores language models and phrases. To use them: --search beam."
-            )
+        self._warn_of_greedy_search()
 
     @classmethod
     def open(cls, path: Path, parser: Parser, argv: Sequence[str]) -> "Searcher":
@@ -42,6 +42,16 @@ class Searcher:
         model_file = ModelFile.load(path)
         parser.set_defaults(**model_file.search)
         return cls(model_file, DecodingSetup.from_flags(vars(parser.parse(argv))))
+
+    def with_hotwords(self, source: Phrases) -> "Searcher":
+        """The same model and search, with these phrases in place of its own."""
+        other, spelling = copy(self), Spelling(self.model_file.tokenizer)
+        phrases = read_hotwords(source, spelling)
+        other.fusion = replace(
+            self.fusion, hotwords=Hotwords(phrases, spelling) if phrases else None
+        )
+        other._warn_of_greedy_search()
+        return other
 
     def encode(self, features: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
         """The encoder's output and lengths, for arrays of at least `MIN_FRAMES` frames each."""
@@ -53,3 +63,9 @@ class Searcher:
         """Each utterance's n best, under `settings` if they are given."""
         settings = settings or self.setup.search
         return search_encoded(self.model_file.model, encoded, lengths, settings, self.fusion)
+
+    def _warn_of_greedy_search(self) -> None:
+        if self.setup.search.search == "greedy" and self.fusion.weighted(self.setup.search):
+            logger.warning(
+                "Greedy search ignores language models and phrases. To use them: --search beam."
+            )

@@ -19,9 +19,17 @@ class Cue:
     start: float
     end: float
     lines: list[str]
+    channel: int | None = None
 
 
 def cues(segments: Sequence[Segment]) -> list[Cue]:
+    """In the order of time. Those of different channels may overlap."""
+    channels = dict.fromkeys(segment.channel for segment in segments)
+    sides = ([each for each in segments if each.channel == channel] for channel in channels)
+    return sorted((cue for side in sides for cue in _one_side(side)), key=lambda cue: cue.start)
+
+
+def _one_side(segments: Sequence[Segment]) -> list[Cue]:
     found = [cue for segment in segments for cue in _cues_of(segment)]
     # The last may stay to the end of its segment, which is sure to lie within the audio.
     limits = [cue.start for cue in found[1:]] + [segment.end for segment in segments[-1:]]
@@ -51,7 +59,8 @@ def _cues_of(segment: Segment) -> Iterator[Cue]:
                 range(end, (first + end) // 2, -1),
                 key=lambda at: pauses[at - 1] + 0.5 * words[at - 1].word.endswith(_CLAUSE_ENDS),
             )
-        yield Cue(words[first].start, words[end - 1].end, lines(first, end) or [words[first].word])
+        shown = lines(first, end) or [words[first].word]
+        yield Cue(words[first].start, words[end - 1].end, shown, segment.channel)
         first = end
 
 

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asr_toolkit.models.batch import BLANK, log_softmax, pad
+from asr_toolkit.models.batch import log_softmax, pad
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.search.alignment import ctc_spans, emission_frames, frames_needed
 
-_WILDCARD_COST = 1.0  # so that a known token wins its own frames from an unknown neighbour
+WILDCARD_COST = 0.5  # so that a known token wins its own frames from an unknown neighbour
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def ctc_scores(model: HybridModel, encoded: Tensor, wildcard: int | None) -> np.
     assert model.ctc is not None
     log_probs = model.ctc(encoded[None])[0].cpu().numpy()
     if wildcard is not None:
-        log_probs[:, wildcard] = log_probs[:, BLANK + 1 :].max(1) - _WILDCARD_COST
+        log_probs[:, wildcard] = log_probs.max(1) - WILDCARD_COST
     return log_probs
 
 
@@ -47,7 +47,8 @@ def mark_tokens(
         heads, own = [], encoded[number, :length]
         if model.ctc and frames_needed(tokens) <= length:
             heads.append(_by_ctc(ctc_scores(model, own, wildcard), tokens))
-        if attended:
+        # After a wildcard, the decoder doesn't know what was said, and so doubts what follows.
+        if attended and not (heads and wildcard in tokens):
             heads.append(attended[number])
         if model.transducer and not heads:
             heads.append(_by_transducer(model, own, tokens))

@@ -2,9 +2,13 @@
 
 import logging
 import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
+
+import numpy as np
 
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.inference.word_times import Spelling, spellings
@@ -35,7 +39,7 @@ class Transcript:
         self.name, self.tokenizer = name, tokenizer
         self.tokens: list[int] = []
         self.lines: list[Line] = []  # those with something to say
-        gap = [tokenizer.tokens.index(SPACE)] if SPACE in tokenizer.tokens else []
+        self._gap = [tokenizer.tokens.index(SPACE)] if SPACE in tokenizer.tokens else []
         spell = cache(self._spell)
         for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1):
             written, words = split_words(line), []
@@ -44,14 +48,33 @@ class Transcript:
                     tokens, parts = spell(chunk)
                 except UserError as error:
                     raise UserError(f"{name}:{number}: {chunk} can't be aligned: {error}") from None
-                self.tokens += gap if tokens and self.tokens else []
+                self.tokens += self._gap if tokens and self.tokens else []
                 at = len(self.tokens)
                 words += [Spelling(word, at + first, at + end) for word, first, end in parts]
                 self.tokens += tokens
             if any(word.first < word.end for word in words):
                 self.lines.append(Line(number, " ".join(written), words))
         self.spoken = [word for line in self.lines for word in line.words if word.first < word.end]
+        said = (sum(word.first < word.end for word in line.words) for line in self.lines)
+        self._line_ends = list(accumulate(said, initial=0))  # in words of `spoken`
         self._check()
+
+    def joined(self, words: Sequence[Spelling]) -> tuple[list[int], list[Spelling]]:
+        """The tokens of some of the words, and where each is among them."""
+        tokens: list[int] = []
+        placed = []
+        for number, (word, first, end) in enumerate(words):
+            tokens += self._gap if number and words[number - 1].end < first else []
+            placed.append(Spelling(word, len(tokens), len(tokens) + end - first))
+            tokens += self.tokens[first:end]
+        return tokens, placed
+
+    def stretch(self, first: int, end: int) -> tuple[list[int], np.ndarray, list[int]]:
+        """These words of `spoken` as the tokens, words and lines that `share_words` takes."""
+        words, ends = self.spoken[first:end], self._line_ends
+        bounds = np.array([(word.first, word.end) for word in words]) - words[0].first
+        lines = [at - first for at in ends[bisect_left(ends, first) : bisect_right(ends, end)]]
+        return self.tokens[words[0].first : words[-1].end], bounds, lines
 
     def is_known(self, word: Spelling) -> bool:
         return self.tokenizer.unknown_id not in self.tokens[word.first : word.end]
@@ -84,6 +107,8 @@ class Transcript:
             if found and unknown not in found[-1]:
                 break
         tokens = min(found, key=lambda tokens: sum(token == unknown for token in tokens))
+        if unknown is not None and unknown in tokens and not any(map(is_unspaced, chunk)):
+            tokens = [unknown]  # its other letters may be foreign too, and would draw it astray
         return tokens, self._words_in(chunk, tokens)
 
     def _words_in(self, chunk: str, tokens: list[int]) -> list[Spelling]:

@@ -63,7 +63,7 @@ def timed_words(
     spans = _widened(on_sound, piece.sound, _REACH / frame_seconds)
     times = np.round((piece.first + spans) * frame_seconds, 3).tolist()
     return [
-        Word(word, start, stop, round(math.exp(marks.log_probs[first:end].min()), 4))
+        Word(word, start, stop, round(math.exp(marks.log_probs[first:end].min()), 4), piece.channel)
         for (word, first, end), (start, stop) in zip(words, times, strict=True)
     ]
 

@@ -26,6 +26,7 @@ from asr_toolkit.text.normalize import split_words
 from asr_toolkit.text.tables import read_table
 
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{1,3}$")
+_CHANNEL_LABEL = re.compile(r"\[channel \d+\] ")  # as `asrtk transcribe` writes one for a call
 
 
 @dataclass
@@ -46,13 +47,18 @@ def match(reference: Path, hypotheses: Sequence[Path], has_ids: bool | None) -> 
         if has_ids is False or not lines.share_ids(reference, hypotheses[0]):
             pairs = lines.paired_lines(reference, hypotheses[0])
             said, heard = ({n: pair[side] for n, pair in pairs.items()} for side in (0, 1))
+            heard = {name: _CHANNEL_LABEL.sub("", text) for name, text in heard.items()}
             return Matched(said, heard, are_lines=True)
         ours.read_unclear(None)
         theirs.read_unclear(None)
     ours.read_unclear({form for name in theirs.texts for form in (name, _stem(name))})
     theirs.read_unclear(ours.texts)
 
-    references, found = ours.texts, theirs.texts
+    references = ours.texts
+    found = {
+        name: each._replace(text=_CHANNEL_LABEL.sub("", each.text))
+        for name, each in theirs.texts.items()
+    }
     if len(references) == len(found) == 1 and (ours.has_whole or theirs.has_whole):
         found = dict(zip(references, found.values(), strict=True))
     elif not found.keys() <= references.keys():

@@ -3,7 +3,6 @@
 import json
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -118,16 +117,13 @@ def _is_json_lines(path: Path) -> bool:
 
 
 def _read_transcribed(path: Path) -> dict[str, Transcript]:
-    channels: dict[str, dict[str, Transcript]] = defaultdict(dict)
+    results: dict[str, Transcript] = {}
     for number, line in read_lines(path):
         try:
             result = json.loads(line)
             audio = unicodedata.normalize("NFC", result["audio"] or path.stem)
-            channel = str(result.get("channel") or "")
             words = [
-                Span(
-                    float(w["start"]), float(w["end"]), w["word"], str(w.get("channel") or channel)
-                )
+                Span(float(w["start"]), float(w["end"]), w["word"], _ctm_channel(w))
                 for w in result.get("words", ())
             ]
             transcript = Transcript(result["text"].strip(), words)
@@ -136,14 +132,13 @@ def _read_transcribed(path: Path) -> dict[str, Transcript]:
                 f"{path}:{number}: not a result of `asrtk transcribe --format json`, which has "
                 "`audio` and `text`."
             ) from None
-        if channels[audio].setdefault(channel, transcript) is not transcript:
+        if results.setdefault(audio, transcript) is not transcript:
             raise UserError(f"{path}:{number}: {audio} has a result already. Remove one of them.")
-    return {
-        audio: joined([word for side in sides.values() for word in side.spans])
-        if len(sides) > 1
-        else next(iter(sides.values()))
-        for audio, sides in channels.items()
-    }
+    return results
+
+
+def _ctm_channel(word: Mapping[str, int]) -> str:
+    return str(word["channel"] + 1) if "channel" in word else ""
 
 
 def _read_results(path: Path) -> dict[str, str]:

@@ -5,7 +5,7 @@ import pytest
 import soundfile
 
 from asr_toolkit.corpus.audio import AudioError, read_audio
-from asr_toolkit.corpus.streams import stream_array, stream_file
+from asr_toolkit.corpus.streams import open_array, open_audio
 from asr_toolkit.features.fbank import fbank, stream_fbank
 from asr_toolkit.features.settings import FeatureSettings
 
@@ -14,6 +14,15 @@ NOISE = np.random.default_rng(0).uniform(-0.5, 0.5, (150_000, 2))
 
 def joined(blocks):
     return np.concatenate(list(blocks))
+
+
+def stream_file(path, sample_rate):
+    with open_audio(path) as audio:
+        yield from audio.blocks(sample_rate)
+
+
+def stream_array(samples, rate, sample_rate):
+    return open_array(samples, rate).blocks(sample_rate)
 
 
 @pytest.mark.parametrize(

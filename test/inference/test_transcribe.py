@@ -185,7 +185,10 @@ def test_alternatives_are_in_json_and_other_formats_say_so(transcribe, caplog):
         {"decoder": "transducer", "joint_dim": 5},
     ],
 )
-def test_with_any_stride_and_characters_words_are_in_order_on_the_sound(tmp_path, architecture):
+def test_with_any_stride_and_characters_words_are_in_order_on_the_sound(
+    tmp_path, architecture, monkeypatch
+):
+    monkeypatch.setattr("asr_toolkit.search.alignment.LINE_COST", 1000)  # it can't hear the text
     network, path = tiny_model(3, sharpness=2, **architecture), tmp_path / "random.asr"
     for weights in network.parameters():
         if weights.shape == (network.outputs,):
