@@ -54,7 +54,8 @@ def joined_files(file: Slice) -> list[Slice]:
         starts = _find(file, _FLAC_START)
     elif _is_mp4(file):
         starts = (start for kind, start, _ in _boxes(file) if kind == b"ftyp")
-    return [Slice(file, *span) for span in pairwise(sorted({0, *starts, file.size}))] or [file]
+    edges = sorted({0, *starts, file.size})
+    return [Slice(file, *span) for span in pairwise(edges)] if len(edges) > 2 else [file]
 
 
 def lacks_its_end(file: Slice) -> bool:

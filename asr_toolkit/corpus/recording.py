@@ -1,5 +1,6 @@
 """Reading a corpus's recording from front to back, holding only the part that is asked for."""
 
+import io
 import logging
 import math
 import os
@@ -23,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 # How far a segment may end after its recording and still be clipped; Kaldi's default.
 MAX_OVERSHOOT = 0.5
+_SMALL_FILE = 1 << 18  # bytes
 _WORTH_A_JUMP = 20.0  # seconds
 _MOST_HELD = 1 << 23  # samples of all channels; what lies further back is decoded again
 
@@ -153,6 +155,8 @@ def open_recording(source: str) -> Iterator[Recording]:
             file = Slice(output, 0, output.tell())
         elif os.path.isfile(source):  # noqa: PTH113 (Path.is_file raises on overlong names)
             file = stack.enter_context(open_bytes(source, source))
+            if file.size <= _SMALL_FILE:  # one read is faster than the decoder's many
+                file = Slice(io.BytesIO(data := file.at(0, file.size)), 0, len(data))
         else:
             raise AudioError(f"{source}: no such audio file.")
         yield stack.enter_context(closing(Recording(source, file)))
