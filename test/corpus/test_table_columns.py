@@ -181,3 +181,8 @@ def test_a_row_of_totals_is_left_out_of_a_table_with_sets(run, tmp_path):
     kept = run("id,audio,text,split\na,a.wav,x,train\nb,a.wav,y,test\nc,Total,,\n")
     assert [each.id for each in kept] == ["a", "b"]
     assert list(read_table(tmp_path / "out/left_out")) == ["c"]
+
+
+@pytest.mark.parametrize("cell", ["NA", "NaN", "inf"])
+def test_a_duration_that_is_no_number_leaves_the_file_whole(run, cell):
+    assert [each.end for each in run(f"audio,text,duration\na.wav,x,{cell}\n")] == [None]

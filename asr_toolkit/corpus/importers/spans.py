@@ -1,5 +1,6 @@
 """The stretch of its file that a table's row stands for."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -56,6 +57,8 @@ class Spans:
             duration = self._seconds(row, "duration", file)
         except ValueError:
             return -1  # such as NA
+        if not math.isfinite(duration):
+            return -1
         is_rounded = not re.search(r"[.,]\d*[1-9]", cell) and duration == round(duration)
         slack = 1 if is_rounded and "." not in cell else _PADDING
         if not length or not duration > 0 or abs(duration - length) < slack:
