@@ -1,6 +1,7 @@
 """`asrtk`: each command is a thin module with `main(argv)`, imported only when it is called."""
 
 import atexit
+import io
 import logging
 import os
 import sys
@@ -69,6 +70,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Read as torch loads. Its idle threads would spin for milliseconds, on cores that compiled
         # layers or other programs need; with one of them busy, small steps get ten times slower.
         os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a corpus's letters
     status: int | None = None
 
     @atexit.register  # first, so that it comes after the libraries' own

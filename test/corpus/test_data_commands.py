@@ -1,5 +1,8 @@
 """asrtk data check, fix, subset, combine, split and perturb."""
 
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -53,6 +56,13 @@ def test_check_prints_figures(tmp_path, capsys):
     )
     assert summarize(utterances).uses_spaces
     assert not summarize([replace(utterances[0], text="我用这个 ok")]).uses_spaces
+
+
+def test_check_prints_letters_that_the_locale_lacks(tmp_path):
+    write_data_dir(tmp_path, [Utterance("a", str(write_tone(tmp_path / "a.wav")), "é")])
+    command = [sys.executable, "-m", "asr_toolkit", "data", "check", tmp_path]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert rb"1 distinct: \xe9" in printed
 
 
 def test_check_lists_faults_of_tables_and_audio_together(tmp_path, capsys):
