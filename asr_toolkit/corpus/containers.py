@@ -54,8 +54,8 @@ def joined_files(file: Slice) -> list[Slice]:
         starts = _find(file, _FLAC_START)
     elif _is_mp4(file):
         starts = (start for kind, start, _ in _boxes(file) if kind == b"ftyp")
-    edges = sorted({0, *starts, file.size})
-    return [Slice(file, *span) for span in pairwise(edges)] if len(edges) > 2 else [file]
+    # Even one file gets a new slice, since several decoders may be reading it at once.
+    return [Slice(file, *span) for span in pairwise(sorted({0, *starts, file.size}))] or [file]
 
 
 def lacks_its_end(file: Slice) -> bool:
