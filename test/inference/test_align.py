@@ -5,12 +5,15 @@ import json
 import numpy as np
 import pytest
 import soundfile
+from praatio import textgrid
+from timed_files import srt, vtt
 from tone_models import RATE, assert_timed, say, sentences, tone_model
 
 from asr_toolkit import Recognizer
 from asr_toolkit.cli import main
 from asr_toolkit.corpus.datadir import read_data_dir
 from asr_toolkit.errors import UserError
+from asr_toolkit.inference.results import Word
 from asr_toolkit.inference.transcript import Transcript
 from asr_toolkit.text.tokenizer import Tokenizer
 
@@ -89,11 +92,39 @@ def test_speech_without_text_is_passed_over(recognizer):
     assert_timed(recognizer.align(samples, text, RATE).words, truth[5:-3])
 
 
-def test_a_line_that_is_not_spoken_is_reported(align, caplog):
-    align("\n".join(LINES))
-    assert "poorly" not in caplog.text
-    align("\n".join([*LINES[:8], "accc", *LINES[8:]]))
+def test_a_line_that_is_not_spoken_is_named_and_left_out(align, caplog, tmp_path):
+    expected = align("\n".join(LINES))
+    assert not caplog.text
+    assert (
+        align("\n".join([*LINES[:8], "accc", *LINES[8:]]), f"--data-dir={tmp_path}/data")
+        == expected
+    )
     assert "spoken there: line 9." in caplog.text
+    assert [each.text for each in read_data_dir(tmp_path / "data")] == LINES
+
+
+@pytest.mark.parametrize("kind", ["hybrid", "ctc", "attention", "transducer"])
+@pytest.mark.parametrize("pause", [0.12, 1.2])
+def test_whole_passages_may_be_unspoken(tmp_path, kind, pause):
+    (samples, truth), never = say("a", "b", pause=pause), ["accc", "bccc"]
+    text = "\n".join([*never, "a", *never, "b", *never])
+    recognizer = Recognizer.load(tone_model(tmp_path, kind))
+    assert_timed(recognizer.align(samples, text, RATE).words, truth)
+
+
+def test_subtitles_are_aligned_by_their_text_alone(align):
+    cues = [(number, number + 1, line) for number, line in enumerate(LINES)]
+    assert align(srt(cues)) == align(vtt(cues)) == align("\n".join(LINES))
+
+
+def test_a_textgrid_has_the_lines_and_words_and_is_as_long_as_the_audio(align, tmp_path):
+    (samples, truth), lines = say(*LINES), [f'"{line}" —' for line in LINES]
+    (path := tmp_path / "a.TextGrid").write_text(align("\n".join(lines), "--format=textgrid"))
+    grid = textgrid.openTextgrid(str(path), includeEmptyIntervals=False)
+    assert grid.maxTimestamp == pytest.approx(len(samples) / RATE)
+    assert [each.label for each in grid.getTier("utterances").entries] == lines
+    words = grid.getTier("words").entries
+    assert_timed([Word(label.strip('"'), start, end, 1) for start, end, label in words], truth)
 
 
 @pytest.mark.parametrize("kind", ["hybrid", "attention"])

@@ -1,6 +1,9 @@
 """`Recognizer` and `asrtk transcribe`, with models that have learned a language of tones."""
 
+import io
 import json
+import subprocess
+import sys
 from dataclasses import replace
 from itertools import combinations_with_replacement
 
@@ -8,6 +11,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from demo_speech import another_copy
 from tiny_models import batch_of, random_examples, tiny_model
 from tone_models import FRAMING, RATE, TOKENIZER, assert_timed, say, sentences, tone_model
 from training_runs import TOKENS
@@ -230,3 +234,58 @@ def test_mistakes_in_python_are_named(model):
 def test_a_model_without_feature_settings_is_refused(model, transcribe):
     replace(ModelFile.load(model), features=None).save(model)
     assert "features that were made elsewhere" in transcribe(write("a.wav", "a"), status=1).err
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_silence_gain_container_and_channels_change_no_text(model, seed):
+    rng, lines = np.random.default_rng(seed), sentences(6, seed)
+    copies = [another_copy(say(line, seed=seed)[0], rng) for line in lines]
+    assert [result.text for result in Recognizer.load(model).transcribe(copies)] == lines
+
+
+def test_bytes_open_files_and_standard_input_are_audio(model, tmp_path):
+    data = (path := tmp_path / write("a.flac", TEXT)).read_bytes()
+    with path.open("rb") as file:
+        results = Recognizer.load(model).transcribe([data, io.BytesIO(data), file])
+    assert [(result.audio, result.text) for result in results] == [(None, TEXT)] * 3
+    command = [sys.executable, "-m", "asr_toolkit", "transcribe", model, "-", "--format=json"]
+    result = json.loads(subprocess.check_output(command, input=data))
+    assert (result["audio"], result["text"]) == ("-", TEXT)
+
+
+def test_a_folder_stands_for_its_audio(model, transcribe, tmp_path):
+    (tmp_path / "in/more").mkdir(parents=True)
+    assert "holds no file" in transcribe("in", status=1).err
+    write("in/a.wav", "a")
+    assert transcribe("in").out == "in/a.wav\ta\n"
+    write("in/more/a.FLAC", "b")
+    (tmp_path / "in/notes.txt").write_text("not audio")
+    assert [result.text for result in Recognizer.load(model).transcribe("in")] == ["a", "b"]
+    transcribe("in", "--output-dir=out")
+    assert [(tmp_path / f"out/{name}.txt").read_text() for name in ("a", "more/a")] == [
+        "a\n",
+        "b\n",
+    ]
+
+
+def test_a_name_with_a_tab_or_a_line_end_keeps_to_its_field(transcribe):
+    assert transcribe(write("a\tb.wav", "a"), write("c\nd.wav", "b")).out.splitlines() == [
+        "a\\tb.wav\ta",
+        "c\\nd.wav\tb",
+    ]
+
+
+def test_phrases_come_as_a_list_or_a_file_and_for_one_call(model, tmp_path):
+    samples = say("a")[0]
+    (tmp_path / "phrases").write_text("a\n")
+
+    def score(recognizer, **options):
+        return recognizer.transcribe(samples, RATE, **options).nbest[0].score
+
+    plain, listed = Recognizer.load(model), Recognizer.load(model, hotwords=["A"])
+    assert score(listed) == score(Recognizer.load(model, hotwords="phrases")) > score(plain)
+    assert score(plain, hotwords=["a"]) == score(listed)
+    assert score(listed, hotwords=[]) == score(plain) < score(listed)
+    for phrases, cause in [("a", "a list will do"), ([1], "list of phrases"), (["z"], "item 1")]:
+        with pytest.raises(UserError, match=cause):
+            score(plain, hotwords=phrases)

@@ -1,11 +1,20 @@
 """Forced alignment against brute force."""
 
-from itertools import combinations_with_replacement, groupby, pairwise, product
+from itertools import combinations_with_replacement, compress, groupby, pairwise, product
 
 import numpy as np
 import pytest
 
-from asr_toolkit.search.alignment import ctc_spans, emission_frames, frames_needed, share_words
+from asr_toolkit.search.alignment import (
+    FILLER_COST,
+    LINE_COST,
+    TOKEN_COST,
+    ctc_spans,
+    emission_frames,
+    frames_needed,
+    share_words,
+    spoken_words,
+)
 
 
 def random_log_probs(rng, frames, outputs=4):
@@ -86,3 +95,38 @@ def test_a_narrow_band_gets_past_speech_without_text_and_text_without_speech():
     counts = share_words(map(spikes, heard), lines.ravel(), words, band=40)
     assert counts[3:100] == list(range(4, 392, 4))
     assert counts[106:] == list(range(420, 801, 4))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_lines_are_left_out_as_well_as_by_trying_every_way(seed):
+    rng = np.random.default_rng(seed)
+    log_probs = np.maximum(4 * random_log_probs(rng, 5, outputs=3), -30)
+    filler = np.maximum(log_probs[:, 0], log_probs.max(1) - FILLER_COST)
+    lines = [rng.integers(1, 3, rng.integers(1, 3)).tolist() for _ in range(3)]
+
+    def best(kept, now=0):
+        """Of these lines in the frames from `now` on, with filler before, between and after."""
+        if not kept:
+            return filler[now:].sum()
+        spans = ((a, b) for a in range(now, 5) for b in range(a + 1, 6))
+        line, *rest = (lines[number] for number in kept)
+        # A frame must lie between equal tokens, and where a line is left out.
+        joins = bool(rest) and (line[-1] == rest[0][0] or kept[1] > kept[0] + 1)
+        return max(
+            (
+                filler[now:a].sum()
+                + best_path(log_probs[a:b], line)[0]
+                + filler[b : b + joins].sum()
+                + best(kept[1:], b + joins)
+                for a, b in spans
+            ),
+            default=-np.inf,
+        )
+
+    def score(mask):
+        costs = [LINE_COST + TOKEN_COST * len(line) for line in lines]
+        return best(list(compress(range(3), mask))) - np.dot(costs, np.logical_not(mask))
+
+    ends = np.cumsum([0, *map(len, lines)])
+    found = spoken_words(log_probs, np.concatenate(lines), np.c_[ends[:-1], ends[1:]], range(4))
+    assert score(found) == pytest.approx(max(map(score, product([False, True], repeat=3))))
