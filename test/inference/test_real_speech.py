@@ -46,7 +46,7 @@ def test_transcribe_equals_the_decode_stage(demo, recognizer):
     utterances, audio = zip(*iter_audio(read_data_dir(demo / "data/test"), RATE), strict=True)
     texts = [result.text for result in recognizer.transcribe(audio, RATE)]
     expected = read_trn(demo.one("exp/*/decode_test*/hyp.trn"))
-    assert texts == [expected[each.id] for each in utterances]
+    assert texts == [expected[each.id].strip() for each in utterances]
 
 
 def test_silence_gain_container_and_channels_change_no_text(recognizer, known):
