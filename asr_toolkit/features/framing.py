@@ -6,14 +6,24 @@ from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from asr_toolkit.features.settings import FeatureSettings
-from asr_toolkit.features.speech import DECIBEL, THRESHOLD, Kind, frame_kinds, runs, sliding
+from asr_toolkit.features.speech import (
+    DECIBEL,
+    THRESHOLD,
+    Kind,
+    band_weights,
+    frame_kinds,
+    runs,
+    sliding,
+)
 
 _MARGINS, _PAUSES = (0.05, 0.3), (0.3, 1.0)  # seconds: the least and the most
 _SLACK = 0.15  # seconds: so little beyond the margin may be a faint consonant, and stays
 _DIP_SECONDS, _DIP_DECIBELS = 3.0, 25.0
 _WORD = 1.2  # seconds
+_JUMP = 4.0  # dB, in the mean band
 _PLATEAU, _STEP = 0.05, 0.03  # seconds
 
 
@@ -131,16 +141,17 @@ class Heard:
         run = _first_true(foreign)
         if np.any(kinds[:run] == Kind.SPEECH):  # the pause is shared, and there is more beyond it
             return (_first_true(kinds == Kind.SPEECH) + 1) // 2
+        if run < most or self.any_sound:  # it all stays; or a tone would pass for a background
+            return run
         # Where a level background jumps to another, the recording was padded or joined.
         plateau, step = self.settings.frames(_PLATEAU), self.settings.frames(_STEP)
         start = max(0, edge - plateau - step)
-        near = levels[start : edge + run]
-        count = len(near) - plateau - step + 1
-        if run < most or self.any_sound:  # it all stays; or a tone would pass for a background
-            return run
-        flat = np.array([near[at : at + count] for at in range(plateau)])
-        is_level = (np.ptp(flat, axis=0) < 3 * DECIBEL) & (flat[0] < loud)
-        jumps = is_level & (np.abs(near[-count:] - flat.mean(0)) > 8 * DECIBEL)
+        near = self.features[direction][start : edge + run] @ _band_means(self.settings.n_mels)
+        windows = sliding_window_view(near, plateau, axis=0)  # (frames, bands, plateau)
+        before, after = windows[: 1 - plateau - step], windows[plateau + step - 1 :]
+        flat = before.mean(1)
+        is_level = (np.ptp(flat, axis=1) < 3 * DECIBEL) & (flat[:, 0] < loud)
+        jumps = is_level & (np.abs((after - before).mean(2)).mean(1) > _JUMP * DECIBEL)
         return max(0, start + _first_true(jumps) + plateau - edge) if jumps.any() else run
 
 
@@ -160,6 +171,11 @@ def _voice_weights(settings: FeatureSettings) -> np.ndarray:
     """(bins,): these undo the pre-emphasis, which favours hiss, but leave out rumble."""
     hertz = np.maximum(700 * np.expm1(np.array(settings.mel_edges()[1:-1]) / 1127), 300)
     return (np.sin(np.pi * hertz / settings.sample_rate) ** -2).astype(np.float32)
+
+
+@lru_cache(maxsize=8)
+def _band_means(bins: int) -> np.ndarray:
+    return band_weights(bins) / band_weights(bins).sum(0)
 
 
 def _is_foreign(kinds: np.ndarray, levels: np.ndarray, loud: float) -> np.ndarray:

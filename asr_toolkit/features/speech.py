@@ -71,7 +71,7 @@ def _kinds(
     if not threshold:
         return np.full(len(features), Kind.SPEECH)
     energies, reach = np.exp(features), settings.frames(_BACKGROUND / 2)
-    bands = energies @ _band_weights(settings.n_mels)
+    bands = energies @ band_weights(settings.n_mels)
     smooth = _sliding_mean(bands, settings.frames(_BLUR))
     # Unlike a mean, the highest floor of any window that holds a frame follows a step.
     background = sliding(np.maximum, sliding(np.minimum, smooth, reach), reach)
@@ -172,11 +172,11 @@ def _rounding(settings: FeatureSettings) -> np.ndarray:
     """(bands,): white noise of one 16-bit step. Below it, codecs make patterns of their own."""
     impulse = np.zeros(settings.window_samples, np.float32)
     impulse[len(impulse) // 2] = 2.0**-15 * math.sqrt(0.4 * len(impulse))  # the window's power
-    return np.exp(fbank(impulse, settings)[0]) @ _band_weights(settings.n_mels)
+    return np.exp(fbank(impulse, settings)[0]) @ band_weights(settings.n_mels)
 
 
 @lru_cache(maxsize=8)
-def _band_weights(bins: int) -> np.ndarray:
+def band_weights(bins: int) -> np.ndarray:
     """(bins, bands)"""
     count = min(bins, _BANDS)
     return np.eye(count, dtype=np.float32)[np.arange(bins) * count // bins]
