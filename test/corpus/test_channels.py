@@ -67,16 +67,23 @@ def test_stereo_of_one_voice_gives_that_voice(tmp_path, case):
         (ONE, OTHER),
         TURNS,
         (TURNS[0], TURNS[1] / 30),
-        (TURNS[0] + TURNS[1] / 10, TURNS[1] + TURNS[0] / 10),
         (np.tile(ONE, 20), np.r_[np.tile(HISS, 19), HISS + OTHER / 2]),
     ],
-    ids=["at once", "in turn", "one quiet", "with echo", "one says little"],
+    ids=["at once", "in turn", "one quiet", "one says little"],
 )
 def test_the_sides_of_a_call_are_kept_apart(sides):
     with open_audio(stereo(*sides)) as audio:
         assert audio.voices() == [0, 1]
         for channel, side in enumerate(sides):
             np.testing.assert_allclose(joined(audio.blocks(RATE, channel)), side, atol=1e-6)
+
+
+def test_the_echo_of_the_other_side_is_taken_out():
+    with open_audio(stereo(TURNS[0] + TURNS[1] / 10, TURNS[1] + TURNS[0] / 10)) as audio:
+        assert audio.voices() == [0, 1]
+        for channel, side in enumerate(TURNS):
+            left_over = joined(audio.blocks(RATE, channel)) - side
+            assert np.sum(left_over**2) < 0.05 * np.sum((TURNS[1 - channel] / 10) ** 2)
 
 
 def test_of_many_channels_each_voice_is_named_once():
