@@ -5,6 +5,7 @@ usage: measure_speech.py MODEL DATADIR [--silero]
 With --silero, that detector (pip install silero-vad) finds the speech in place of the toolkit's.
 """
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -62,7 +63,9 @@ def own_detector(model: str) -> Hear:
 def silero_detector(model: str) -> Hear:
     from silero_vad import get_speech_timestamps, load_silero_vad
 
-    recognizer, network = Recognizer.load(model, sound_threshold=0), load_silero_vad()
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    # Its other form is TorchScript, which torch no longer loads.
+    recognizer, network = Recognizer.load(model, sound_threshold=0), load_silero_vad(onnx=True)
     # As generous as the toolkit's own cutting, so that only the detectors differ.
     options = {"min_silence_duration_ms": 500, "speech_pad_ms": 200, "min_speech_duration_ms": 80}
 

@@ -94,6 +94,10 @@ class Heard:
         loud = self._loud(first, end)
         before = self._quiet_run(slice(None, None, -1), len(self.kinds) - first, most, loud)
         after = self._quiet_run(slice(None), end, most, loud)
+        # A pause between two stretches of speech is no clip's own quiet.
+        near = self.kinds[max(0, first - 2 * before - 1) : end + 2 * after + 1]
+        if np.sum(near == Kind.SPEECH) > np.sum(self.kinds[first:end] == Kind.SPEECH):
+            slack, untrimmed = self.settings.frames(_SLACK), 0
         if end + after - (first - before) > untrimmed:
             before, after = (run if run <= margin + slack else margin for run in (before, after))
         return first - before, end + after

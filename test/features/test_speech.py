@@ -7,7 +7,7 @@ from demo_speech import RATE, clips, hiss, in_turn
 from asr_toolkit.batching.trimming import Trimmer
 from asr_toolkit.features.cmvn import stats_of
 from asr_toolkit.features.fbank import fbank
-from asr_toolkit.features.framing import Framing
+from asr_toolkit.features.framing import Framing, Heard
 from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.features.speech import Kind, frame_kinds
 
@@ -66,3 +66,11 @@ def test_a_clip_keeps_the_frames_that_its_transcript_needs():
     trimmer = Trimmer(SETTINGS, Framing(100, 10, 30), ctc_stride=4)
     assert len(trimmer.trim("a", features, 3)) < len(features) - 300
     assert len(trimmer.trim("b", features, len(features) // 4)) == len(features)
+
+
+def test_a_model_that_knows_only_its_length_gets_words_without_the_pauses_between_them():
+    word = SOME[0][np.argmax(np.abs(SOME[0]) > 0.05) :][: RATE // 4]
+    samples = in_turn([word] * 4, 0.6)
+    heard = Heard(fbank(samples + hiss(len(samples) / RATE, 3e-4), SETTINGS), SETTINGS)
+    lengths = [end - first for first, end in heard.kept(Framing.guess(66, SETTINGS))]
+    assert len(lengths) == 4 and max(lengths) < 40
