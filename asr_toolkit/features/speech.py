@@ -121,6 +121,8 @@ def _judge(features: np.ndarray, energies: np.ndarray, settings: FeatureSettings
     lag = settings.frames(_LAG)
     if len(features) > settings.frames(_BACKGROUND):
         return Kind.SPEECH
+    if len(features) < 3 * lag - 1:
+        return Kind.BRIEF
     # The outer frames hold the sound's start and end, which spread over every bin.
     features, energies = features[lag - 1 : 1 - lag or None], energies[lag - 1 : 1 - lag or None]
     power = energies.sum(1)

@@ -1,9 +1,10 @@
 """Forced alignment of a recording of any length: words are shared among pieces, then timed."""
 
 import logging
+import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import compress, pairwise
+from itertools import compress
 from statistics import fmean
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from asr_toolkit.corpus.streams import AudioStream
 from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.inference.encoded import EncodedBatches
 from asr_toolkit.inference.listener import Listener
 from asr_toolkit.inference.pieces import Piece
 from asr_toolkit.inference.results import Result, Segment, Word
@@ -30,27 +32,31 @@ POOR_FIT = 0.2  # the mean confidence below which a line is reported
 _SUBSTITUTION, _INSERTION = -3.0, -6.5
 
 Span = tuple[float, float]
+Batches = EncodedBatches[list[int]]  # each with the numbers of its pieces
 
 
 def align(listener: Listener, stream: AudioStream, transcript: Transcript) -> Result:
-    """The audio is read twice, so that nothing of its size is held."""
     if listener.channel == "each":
         raise UserError("a text is aligned with one channel, or with their mix. Give a number.")
     channel = None if listener.channel == "auto" else int(listener.channel)
-    spans: list[Span] = []
-    scores = _all_scores(listener, listener.pieces(stream, channel), transcript, spans)
-    counts = share_words(scores, *transcript.stretch(0, len(transcript.spoken)))
-    if not spans:
-        raise UserError(f"{stream.name} is silent, so {transcript.name} can't be aligned with it.")
-    seconds = sum(end - start for start, end in spans)
-    letters = sum(len(line.text) for line in transcript.lines)
-    if counts is None or letters > MAX_LETTERS_A_SECOND * seconds:
-        raise UserError(
-            f"{transcript.name} is too long for {stream.name}: its {len(transcript.spoken)} words "
-            f"don't fit in {seconds:.1f} s of sound. Take out the text that isn't spoken there."
+    with tempfile.TemporaryFile() as file:
+        batches, pieces = Batches(file), list[Piece]()
+        scores = _all_scores(
+            listener, listener.pieces(stream, channel), transcript, batches, pieces
         )
-    pieces = zip(pairwise([0, *counts]), listener.pieces(stream, channel), strict=True)
-    timed = _timed(listener, transcript, ((share, p) for share, p in pieces if share[0] < share[1]))
+        counts = share_words(scores, *transcript.stretch(0, len(transcript.spoken)))
+        if not pieces:
+            raise UserError(
+                f"{stream.name} is silent, so {transcript.name} can't be aligned with it."
+            )
+        seconds = sum(end - start for start, end in map(listener.span, pieces))
+        letters = sum(len(line.text) for line in transcript.lines)
+        if counts is None or letters > MAX_LETTERS_A_SECOND * seconds:
+            raise UserError(
+                f"{transcript.name} is too long for {stream.name}: its {len(transcript.spoken)} "
+                f"words don't fit in {seconds:.1f} s of sound. Take out the text that isn't spoken."
+            )
+        timed = dict(_timed(listener, transcript, batches, pieces, [0, *counts]))
     if not timed:
         raise UserError(
             f"{transcript.name} is too long for {stream.name}, or the model hears none of it "
@@ -62,19 +68,21 @@ def align(listener: Listener, stream: AudioStream, transcript: Transcript) -> Re
 
 
 def _all_scores(
-    listener: Listener, pieces: Iterable[Piece], transcript: Transcript, spans: list[Span]
+    listener: Listener,
+    pieces: Iterable[Piece],
+    transcript: Transcript,
+    batches: Batches,
+    passed: list[Piece],
 ) -> Iterator[np.ndarray]:
-    """Each piece's scores in turn. Adds its times to `spans`."""
+    """Each piece's scores in turn. Adds it to `batches` and, without its features, to `passed`."""
     for pool in listener.pools((None, piece) for piece in pieces):
-        scores = {}
+        scores: dict[int, np.ndarray] = {}
         for batch, encoded, lengths in listener.batches([piece for _, piece in pool]):
+            batches.add([len(passed) + place for place, _ in batch], encoded, lengths)
             found = _scores(listener, encoded, lengths, transcript.tokenizer.unknown_id)
-            for (place, piece), piece_scores in zip(batch, found, strict=True):
-                scores[place] = listener.span(piece), piece_scores
-        for place in range(len(pool)):
-            span, piece_scores = scores.pop(place)
-            spans.append(span)
-            yield piece_scores
+            scores |= {place: each for (place, _), each in zip(batch, found, strict=True)}
+        passed += [replace(piece, features=np.empty(0)) for _, piece in pool if piece]
+        yield from map(scores.pop, range(len(pool)))
 
 
 @torch.inference_mode()
@@ -107,29 +115,35 @@ def _recognized_scores(
 
 
 def _timed(
-    listener: Listener, transcript: Transcript, shares: Iterable[tuple[tuple[int, int], Piece]]
-) -> dict[Spelling, tuple[Word, Span]]:
-    """Each word that is spoken with its times, and those of its piece."""
-    timed, unknown = {}, transcript.tokenizer.unknown_id
-    for pool in listener.pools(shares):
-        for batch, encoded, lengths in listener.batches([piece for _, piece in pool]):
-            groups = []
-            for (place, _), scores in zip(
-                batch, _scores(listener, encoded, lengths, unknown), strict=True
-            ):
-                first, end = pool[place][0]
-                are_spoken = spoken_words(scores, *transcript.stretch(first, end))
-                groups.append(list(compress(transcript.spoken[first:end], are_spoken)))
-            spelled = [transcript.joined(words) for words in groups]
-            rows = [tokens for tokens, _ in spelled]
-            marked = mark_tokens(listener.model, encoded, lengths, rows, unknown)
-            for (_, piece), words, (_, local), marks in zip(
-                batch, groups, spelled, marked, strict=True
-            ):
-                for spelling, word in zip(words, listener.words(local, marks, piece), strict=True):
-                    sure = word if transcript.is_known(spelling) else replace(word, confidence=0.0)
-                    timed[spelling] = sure, listener.span(piece)
-    return timed
+    listener: Listener,
+    transcript: Transcript,
+    batches: Batches,
+    pieces: list[Piece],
+    shares: list[int],
+) -> Iterator[tuple[Spelling, tuple[Word, Span]]]:
+    """Each spoken word with its times and its piece's. Piece n has the words from shares[n] on."""
+    unknown = transcript.tokenizer.unknown_id
+    for numbers, encoded, lengths in batches:
+        groups = [
+            _spoken(transcript, scores, shares[number], shares[number + 1])
+            for number, scores in zip(
+                numbers, _scores(listener, encoded, lengths, unknown), strict=True
+            )
+        ]
+        rows, placed = zip(*map(transcript.joined, groups), strict=True)
+        marked = mark_tokens(listener.model, encoded, lengths, rows, unknown)
+        for number, words, local, marks in zip(numbers, groups, placed, marked, strict=True):
+            piece = pieces[number]
+            for spelling, word in zip(words, listener.words(local, marks, piece), strict=True):
+                sure = word if transcript.is_known(spelling) else replace(word, confidence=0.0)
+                yield spelling, (sure, listener.span(piece))
+
+
+def _spoken(transcript: Transcript, scores: np.ndarray, first: int, end: int) -> list[Spelling]:
+    if first == end:
+        return []
+    are_spoken = spoken_words(scores, *transcript.stretch(first, end))
+    return list(compress(transcript.spoken[first:end], are_spoken))
 
 
 def _segments(

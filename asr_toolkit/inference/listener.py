@@ -80,7 +80,7 @@ class Listener:
     def span(self, piece: Piece) -> tuple[float, float]:
         """In seconds."""
         step = self.cutter.features.frame_seconds
-        return round(piece.first * step, 3), round((piece.first + len(piece.features)) * step, 3)
+        return round(piece.first * step, 3), round((piece.first + len(piece.sound)) * step, 3)
 
 
 def _release_free_memory() -> None:

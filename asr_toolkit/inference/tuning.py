@@ -7,13 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
-import torch
-
 from asr_toolkit.batching.manifest import Entry
 from asr_toolkit.errors import UserError
 from asr_toolkit.inference.cut_settings import CutSettings
 from asr_toolkit.inference.decode import checked_entries, piece_batches
+from asr_toolkit.inference.encoded import EncodedBatches
 from asr_toolkit.inference.searcher import Searcher
 from asr_toolkit.options import flag
 from asr_toolkit.scoring.alignment import align
@@ -78,19 +76,17 @@ def coordinate_search(errors_at: Callable[[Weights], int], start: Weights) -> We
 
 
 class _EncodedSet:
-    """A manifest's encoder output, kept in a file so that memory holds one batch at a time."""
+    """A manifest's encoder output and references."""
 
     def __init__(self, searcher: Searcher, path: Path, store: IO[bytes]) -> None:
-        self.searcher, self.store = searcher, store
+        self.searcher = searcher
         entries, tokenizer = checked_entries(searcher, path), searcher.model_file.tokenizer
         self.references = [_reference(path, entry, tokenizer) for entry in entries]
         if not any(self.references):
             raise UserError(f"{path}: the transcripts hold no word to tune on.")
-        self.batches = []
+        self.batches = EncodedBatches[list[tuple[int, int]]](store)
         for places, features in piece_batches(searcher, path, entries, CutSettings()):
-            encoded, lengths = searcher.encode(features)
-            np.save(store, encoded.cpu().numpy())
-            self.batches.append((places, lengths))
+            self.batches.add(places, *searcher.encode(features))
 
     def counts(self, weights: Mapping[str, Any]) -> Counts:
         found: list[list[str]] = [[] for _ in self.references]
@@ -103,9 +99,7 @@ class _EncodedSet:
     ) -> Iterator[tuple[tuple[int, int], Sequence[str]]]:
         model_file = self.searcher.model_file
         settings = replace(self.searcher.setup.search, nbest=1, **weights)
-        self.store.seek(0)
-        for places, lengths in self.batches:
-            encoded = torch.from_numpy(np.load(self.store)).to(model_file.model.device)
+        for places, encoded, lengths in self.batches:
             found = self.searcher.search(encoded, lengths, settings)
             for place, (best, *_) in zip(places, found, strict=True):
                 yield place, split_words(model_file.tokenizer.decode(best.tokens))
