@@ -40,7 +40,7 @@ def test_patience_watches_the_early_stop_criterion(tmp_path, monkeypatch, watche
         found = [entry["epoch"] for entry in log if "validation/main/loss" in entry]
         return found if criterion.endswith("acc") else found[::-1]
 
-    monkeypatch.setattr("asr_toolkit.training.loop.ranked_epochs", by_a_script)
+    monkeypatch.setattr("asr_toolkit.training.stopping.ranked_epochs", by_a_script)
     other = "loss" if watched == "acc" else "acc"
     flags = [f"--criterion={other}", f"--early-stop-criterion=validation/main/{watched}"]
     dump = Dump.make(tmp_path, utterances([30]))
@@ -83,13 +83,13 @@ def test_joint_dim_sizes_the_transducer():
 
 
 def test_batchsize_is_the_number_of_utterances_searched_at_once(model, tmp_path, monkeypatch):
-    sizes, recognize = [], Searcher.recognize
+    sizes, encode = [], Searcher.encode
 
     def counted(self, features):
         sizes.append(len(features))
-        return recognize(self, features)
+        return encode(self, features)
 
-    monkeypatch.setattr(Searcher, "recognize", counted)
+    monkeypatch.setattr(Searcher, "encode", counted)
     manifest = write_manifest(tmp_path / "data.json", utterances([30] * 5))
     paths = [f"--model={model}", f"--recog-json={manifest}", f"--result-label={tmp_path}/out"]
     assert main(["recog", *paths, "--batchsize=2", "--search=greedy"]) == 0
@@ -105,11 +105,13 @@ def test_decoding_asks_for_a_gpu_and_packing_does_not(model, tmp_path, monkeypat
     assert main(["pack", str(model), f"{tmp_path}/packed", "--ngpu=1"]) == 0
 
 
-def test_extend_keeps_a_models_units_and_says_that_unit_is_idle(model, data, tmp_path, caplog):
+def test_extend_keeps_a_models_units_unless_others_are_asked_for(model, data, tmp_path, caplog):
     units = tmp_path / "units.txt"
-    assert main(["units", str(data), str(units), f"--extend={model}", "--unit=word"]) == 0
+    assert main(["units", str(data), str(units), f"--extend={model}"]) == 0
     assert list(read_table(units)) == [*TOKENS, "d"]
-    assert "--unit and --nbpe have no effect" in caplog.text
+    assert main(["units", str(data), str(units), f"--extend={model}", "--unit=word"]) == 0
+    assert list(read_table(units)) == ["<unk>", "ad"]
+    assert "has other units than those asked for" in caplog.text
 
 
 def test_the_seed_chooses_the_held_out_utterances(data):

@@ -3,6 +3,7 @@
 import random
 from pathlib import Path
 
+import jiwer
 import pytest
 import soundfile
 from decode_folders import errors
@@ -15,7 +16,7 @@ HEARD = "the oven is hot\nwe ate at none\nsnow fell night\n"
 
 
 def test_plain_lines_are_counted_as_by_jiwer(figures):
-    jiwer, draw = pytest.importorskip("jiwer"), random.Random(0)
+    draw = random.Random(0)
     said, heard = (
         [
             " ".join(draw.choices(["a", "b", "cd", "e1", "Fé"], k=draw.randrange(least, 14)))
