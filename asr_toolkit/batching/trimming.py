@@ -6,7 +6,7 @@ import numpy as np
 
 from asr_toolkit.batching.index import Index
 from asr_toolkit.batching.loader import Loader
-from asr_toolkit.features.framing import Framing, Heard
+from asr_toolkit.features.framing import Framing
 from asr_toolkit.features.settings import FeatureSettings
 
 _SAMPLE, _LONGEST = 300, 6000  # utterances, and their frames
@@ -32,7 +32,7 @@ class Trimmer:
         """A clip stays as it is if no speech is found, or too little for its transcript."""
         if spans := self._known.get(source):
             return _spliced(features, spans)
-        heard = Heard(features, self.settings, any_sound=self.framing.any_sound)
+        heard = self.framing.hear(features, self.settings)
         spans = heard.kept(self.framing)
         if sum(end - first for first, end in spans) <= max(0, tokens_needed - 1) * self.ctc_stride:
             self._known[source] = [(0, len(features))]

@@ -227,7 +227,7 @@ class Track:
             return
         # FFmpeg takes the samples of a big-endian WAV file for little-endian ones.
         is_swapped = self._codec.endswith("le") and self._file.at(0, 4) == b"RIFX"
-        for some in batched(packets, _PCM_PACKETS, strict=False):
+        for some in batched(packets, _PCM_PACKETS):
             self._data_start = self._data_start or some[0].pos
             data = b"".join(some)
             if is_swapped:

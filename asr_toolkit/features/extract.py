@@ -79,7 +79,7 @@ def extract_part(
     rows, unreadable, damaged = [], {}, []
 
     def compute(blocks: Iterator[np.ndarray]) -> np.ndarray:
-        pieces = map(np.concatenate, batched(blocks, _BLOCKS_AT_ONCE, strict=False))
+        pieces = map(np.concatenate, batched(blocks, _BLOCKS_AT_ONCE))
         return np.concatenate(list(stream_fbank(pieces, features)))
 
     with open_store(store_path, store) as write:

@@ -1,7 +1,7 @@
 """How much quiet a model is used to, and speech trimmed to that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 
@@ -35,6 +35,7 @@ class Framing:
     margin: int  # the quiet that stays at each end of the speech
     pause: int  # a longer pause within a clip was rare
     any_sound: bool = False  # they don't sound like speech, so no tone or noise may be left out
+    any_level: bool = False  # nothing in them stands out, so only digital silence may be left out
     untrimmed: int = 0  # a clip up to this long keeps all of its quiet
     spare: int = 0  # so much beyond the margin stays too, for a model of clips that weren't trimmed
 
@@ -45,7 +46,8 @@ class Framing:
         if any_sound := sum(len(each.spans) > 0 for each in heard) < 0.8 * len(heard):
             heard = [Heard(clip, settings, any_sound=True) for clip in clips]
         if len(heard := [each for each in heard if each.spans]) <= 0.8 * len(clips):
-            return cls.guess(max(map(len, clips), default=0), settings)
+            guessed = cls.guess(max(map(len, clips), default=0), settings)
+            return replace(guessed, any_sound=True, any_level=True)
         edges = [
             (speech.spans[0][0] - first, end - speech.spans[-1][1])
             for speech in heard
@@ -56,6 +58,11 @@ class Framing:
         pause = _within(1.25 * np.percentile(pauses, 99), _PAUSES, settings)
         lengths = [len(each.trimmed(cls(0, margin, pause))) for each in heard]
         return cls(int(np.percentile(lengths, 99)), margin, pause, any_sound)
+
+    def hear(
+        self, features: np.ndarray, settings: FeatureSettings, threshold: float = THRESHOLD
+    ) -> "Heard":
+        return Heard(features, settings, 0 if self.any_level else threshold, self.any_sound)
 
     @classmethod
     def guess(cls, length: int, settings: FeatureSettings) -> "Framing":

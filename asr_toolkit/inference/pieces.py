@@ -87,7 +87,7 @@ class Cutter:
         self, held: np.ndarray, offset: int, done: int, until: int
     ) -> tuple[list[Piece], int]:
         """The pieces after frame `done` whose speech starts before `until`, and the next `done`."""
-        heard = Heard(held, self.features, self.threshold, self.framing.any_sound)
+        heard = self.framing.hear(held, self.features, self.threshold)
         speech, pieces = heard.kinds == Kind.SPEECH, []
         least = max(MIN_FRAMES, self.features.frames(SHORTEST))
         for begin, finish in self._utterances(heard):

@@ -74,3 +74,9 @@ def test_a_model_that_knows_only_its_length_gets_words_without_the_pauses_betwee
     heard = Heard(fbank(samples + hiss(len(samples) / RATE, 3e-4), SETTINGS), SETTINGS)
     lengths = [end - first for first, end in heard.kept(Framing.guess(66, SETTINGS))]
     assert len(lengths) == 4 and max(lengths) < 40
+
+
+def test_what_is_like_the_training_clips_is_never_left_out():
+    steady = [fbank(hiss(1.5, 0.1, seed), SETTINGS) for seed in range(5)]
+    framing = Framing.measure(steady, SETTINGS)
+    assert framing.hear(steady[0], SETTINGS).kept(framing) == [(0, len(steady[0]))]

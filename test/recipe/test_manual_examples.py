@@ -17,6 +17,7 @@ from manual_pages import PAGES, ROOT, blocks, parser_of
 from recipe_runs import TONES, say
 
 from asr_toolkit.cli import main
+from asr_toolkit.text.tables import read_table
 from asr_toolkit.training.signals import STOP_SIGNALS
 
 # These need the network, root or a peer. test_manual.py checks the files and flags that they name.
@@ -101,7 +102,12 @@ def add_trained_model():
     Path("chapter.txt").write_text("a bc\nb ac\n")
 
 
-MORE_FILES = {"search": add_language_model, "using": add_trained_model}
+def add_test_clips():
+    for audio in map(Path, read_table(Path("data/test/wav.scp")).values()):
+        link(f"clips/{audio.name}", audio)
+
+
+MORE_FILES = {"scoring": add_test_clips, "search": add_language_model, "using": add_trained_model}
 
 
 def bash(command):
@@ -118,7 +124,8 @@ def run(command):
         parser.parse(words)
         return
     added = next((flags for pattern, flags in ADDED.items() if re.search(pattern, command)), "")
-    if command.startswith("asrtk "):  # in this process, which saves loading torch each time
+    # In this process, which saves loading torch each time.
+    if command.startswith("asrtk ") and " > " not in command:
         words = bash(f"printf '%s\\0' {command} {added}").split("\0")
         assert main(words[1:-1]) == 0, command
         return
