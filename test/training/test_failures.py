@@ -183,7 +183,8 @@ def test_memory_and_file_handles_stay_flat(tmp_path, out):
     fault = """
 def measure(iteration):
     if iteration % 500 == 0:
-        megabytes = int(open("/proc/self/statm").read().split()[1]) * 4096 // 2**20
+        with open("/proc/self/statm") as sizes:
+            megabytes = int(sizes.read().split()[1]) * 4096 // 2**20
         print("usage", megabytes, len(os.listdir("/proc/self/fd")), flush=True)
 before_update(measure)
 """
