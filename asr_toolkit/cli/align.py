@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from asr_toolkit.cli.formats import add_format
 from asr_toolkit.errors import UserError
 from asr_toolkit.files import read_text
 from asr_toolkit.inference.cut_settings import ChannelSettings, CutSettings
@@ -20,13 +21,7 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument(
         "text", type=Path, help="what is said in it: an utterance a line, or subtitles"
     )
-    parser.add_argument(
-        "--format",
-        type=str.lower,
-        choices=WRITERS,
-        default="ctm",
-        help="the output's format (default: ctm)",
-    )
+    add_format(parser, "ctm")
     parser.add_argument(
         "--data-dir",
         type=Path,

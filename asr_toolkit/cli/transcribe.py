@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from asr_toolkit.cli.formats import add_format
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.files import atomic_path
 from asr_toolkit.inference.cut_settings import transcribing_parser
@@ -24,13 +25,7 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument(
         "audio", nargs="+", help="audio files, folders of them, or - for standard input"
     )
-    parser.add_argument(
-        "--format",
-        type=str.lower,
-        choices=WRITERS,
-        default="txt",
-        help="the output's format (default: txt)",
-    )
+    add_format(parser, "txt")
     parser.add_argument(
         "--output-dir", type=Path, metavar="DIR", help="write DIR/NAME.FORMAT for each file"
     )
@@ -39,7 +34,7 @@ def main(argv: Sequence[str]) -> int:
     files, names = zip(*(found for given in arguments.audio for found in _find(given)), strict=True)
     targets = _targets(files, names, folder, kind) if folder else []
     ids = [Path(name).name for name in names] if folder else _ids(files, names)
-    is_listing = kind == "txt" and [files[0]] != arguments.audio
+    is_listing = kind == "txt" and (len(files) > 1 or files[0] != arguments.audio[0])  # a folder
     if len(files) > 1 and kind == "textgrid" and not folder:
         raise UserError("a TextGrid is of one recording. --output-dir gives a file for each.")
     if arguments.nbest > 1 and kind != "json":
