@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from asr_toolkit.inference.recognizer import Recognizer
-    from asr_toolkit.models.model_file import load_model
+    from asr_toolkit.storage.model_file import load_model
 
 __version__ = "0.3.0"
 __all__ = ["Recognizer", "load_model"]
@@ -13,7 +13,7 @@ __all__ = ["Recognizer", "load_model"]
 # Imported on first use, so that commands that need no torch don't wait for it.
 _EXPORTS = {
     "Recognizer": "asr_toolkit.inference.recognizer",
-    "load_model": "asr_toolkit.models.model_file",
+    "load_model": "asr_toolkit.storage.model_file",
 }
 
 

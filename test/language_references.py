@@ -10,8 +10,8 @@ import random
 import torch
 
 from asr_toolkit.models.lm import RnnLm
-from asr_toolkit.models.lm_file import LmFile
 from asr_toolkit.models.settings import LmSettings
+from asr_toolkit.storage.lm_file import LmFile
 from asr_toolkit.text.tokenizer import Tokenizer
 
 # Each has the tiny models' seven outputs.

@@ -11,7 +11,7 @@ from training_runs import TOKENS, Dump, TextDump, log_of, saved, utterances, wri
 from asr_toolkit.cli import main
 from asr_toolkit.corpus.datadir import Utterance, write_data_dir
 from asr_toolkit.inference.searcher import Searcher
-from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.storage.model_file import ModelFile
 from asr_toolkit.text.tables import read_table
 from asr_toolkit.text.tokenizer import Tokenizer
 

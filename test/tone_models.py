@@ -11,8 +11,8 @@ from asr_toolkit.features.fbank import fbank
 from asr_toolkit.features.framing import Framing
 from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.models.hybrid import HybridModel
-from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.storage.model_file import ModelFile
 from asr_toolkit.text.tokenizer import Tokenizer
 
 RATE = 16000

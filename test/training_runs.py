@@ -16,8 +16,8 @@ import torch
 from tiny_models import BINS, OUTPUTS, SIZES
 
 from asr_toolkit.cli import main
-from asr_toolkit.models.lm_file import LmFile
-from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.storage.lm_file import LmFile
+from asr_toolkit.storage.model_file import ModelFile
 from asr_toolkit.training.signals import STOP_SIGNALS
 from asr_toolkit.training.update import Updater
 

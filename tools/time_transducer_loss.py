@@ -15,15 +15,15 @@ import torch.nn.functional as F
 from torch import Tensor
 from warprnnt_numba import RNNTLossNumba
 
-from asr_toolkit.models.runtime import tune_process
-from asr_toolkit.models.settings import ModelSettings
-from asr_toolkit.models.transducer import Transducer
-from asr_toolkit.models.transducer_loss import (
+from asr_toolkit.models.heads.transducer import Transducer
+from asr_toolkit.models.heads.transducer_loss import (
     CPU_CHUNK,
     logit_grads,
     pair_scores,
     transducer_losses,
 )
+from asr_toolkit.models.runtime import tune_process
+from asr_toolkit.models.settings import ModelSettings
 
 
 class PairsOfLogits(torch.autograd.Function):

@@ -8,7 +8,7 @@ import numpy as np
 from asr_toolkit.batching.loader import Loader
 from asr_toolkit.batching.manifest import read_entries, read_header
 from asr_toolkit.errors import UserError
-from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.storage.model_file import ModelFile
 
 _UTTERANCES = 16
 _FRAMES = 1000  # of each

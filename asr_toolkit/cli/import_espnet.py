@@ -7,9 +7,9 @@ from dataclasses import fields
 from pathlib import Path
 
 from asr_toolkit.errors import UserError
+from asr_toolkit.espnet.config import EspnetConfig, read_config
+from asr_toolkit.espnet.units import subword_tokenizer
 from asr_toolkit.features.settings import FeatureSettings
-from asr_toolkit.models.espnet.config import EspnetConfig, read_config
-from asr_toolkit.models.espnet.units import subword_tokenizer
 from asr_toolkit.models.settings import LmSettings
 from asr_toolkit.options import Parser, flag
 from asr_toolkit.text.tokenizer import BARE, Tokenizer
@@ -62,7 +62,7 @@ def main(argv: Sequence[str]) -> None:
         raise UserError(f"{checkpoint} is a language model, which has no use for {name}.")
 
     # Here, so that --help and a wrong flag don't wait for torch.
-    from asr_toolkit.models.espnet.importing import import_language_model, import_recognizer
+    from asr_toolkit.espnet.importing import import_language_model, import_recognizer
 
     what = "words" if tokenizer.unit == "word" else "tokens"
     if is_lm:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from asr_toolkit.errors import UserError
-from asr_toolkit.models.header import ModelHeader
 from asr_toolkit.options import Parser
+from asr_toolkit.storage.header import ModelHeader
 from asr_toolkit.text.settings import UnitSettings
 from asr_toolkit.text.tables import read_table
 from asr_toolkit.text.units import build_tokenizer

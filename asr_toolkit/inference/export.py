@@ -16,7 +16,7 @@ from asr_toolkit.errors import UserError
 from asr_toolkit.files import atomic_path
 from asr_toolkit.models.batch import BLANK, padding_mask
 from asr_toolkit.models.hybrid import HybridModel
-from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.storage.model_file import ModelFile
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2 * 10**9  # of weights; an ONNX file holds at most 2 GiB

@@ -11,16 +11,16 @@ from typing import Any
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.files import read_lines
 from asr_toolkit.inference.settings import LanguageFiles
-from asr_toolkit.models.arpa import read_arpa
-from asr_toolkit.models.lm_file import LmFile
-from asr_toolkit.models.model_file import ModelFile
-from asr_toolkit.models.ngram import Ngram
+from asr_toolkit.ngrams.arpa import read_arpa
+from asr_toolkit.ngrams.ngram import Ngram
 from asr_toolkit.search.fusion import Fusion
 from asr_toolkit.search.hotwords import Hotwords
 from asr_toolkit.search.language import Predictor
 from asr_toolkit.search.rnn_lm import RnnPredictor, RnnWords
 from asr_toolkit.search.spelling import Spelling, marks_gaps, nfc
 from asr_toolkit.search.word_lm import SpelledWords, TokensAsWords, WordModel, vocabulary
+from asr_toolkit.storage.lm_file import LmFile
+from asr_toolkit.storage.model_file import ModelFile
 from asr_toolkit.text.dictionary import SPACE, UNKNOWN
 from asr_toolkit.text.normalize import TAG, split_words
 from asr_toolkit.text.tokenizer import Tokenizer

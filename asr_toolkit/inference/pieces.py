@@ -10,8 +10,8 @@ from asr_toolkit.features.framing import Framing, Heard, joined
 from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.features.speech import CONTEXT_SECONDS, DECIBEL, SHORTEST, Kind
 from asr_toolkit.inference.cut_settings import CutSettings
-from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.search.recognize import MIN_FRAMES
+from asr_toolkit.storage.model_file import ModelFile
 
 _APART = 3.0  # seconds: speech so far from any other is judged as if it were a file
 _BEYOND_USUAL = 1.25  # times a model's longer training utterances

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from asr_toolkit.inference.language_files import Phrases, read_hotwords, with_language
 from asr_toolkit.inference.settings import DecodingSetup
-from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.models.runtime import require_gpus
 from asr_toolkit.options import Parser
 from asr_toolkit.search.beam import Hypothesis
@@ -20,6 +19,7 @@ from asr_toolkit.search.hotwords import Hotwords
 from asr_toolkit.search.recognize import search_encoded
 from asr_toolkit.search.settings import SearchSettings, fit_to_model
 from asr_toolkit.search.spelling import Spelling
+from asr_toolkit.storage.model_file import ModelFile
 
 logger = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""Networks, their losses and the model file."""
+"""Networks in plain torch: a front end, an encoder and heads; and the language model."""

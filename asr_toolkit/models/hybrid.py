@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from asr_toolkit.models.batch import BLANK, Batch, Encoded, Losses, log_softmax, with_ends
-from asr_toolkit.models.ctc import CtcHead, best_frames, ctc_losses
-from asr_toolkit.models.decoder import Decoder
 from asr_toolkit.models.encoders import ENCODERS
+from asr_toolkit.models.frontends.fbank import Normalizer
+from asr_toolkit.models.heads.ctc import CtcHead, best_frames, ctc_losses
+from asr_toolkit.models.heads.decoder import Decoder
+from asr_toolkit.models.heads.transducer import Transducer
 from asr_toolkit.models.initialization import initialize
-from asr_toolkit.models.normalizer import Normalizer
 from asr_toolkit.models.settings import ModelSettings
-from asr_toolkit.models.transducer import Transducer
 
 
 class HybridModel(nn.Module):

@@ -15,12 +15,12 @@ from asr_toolkit.espnet_flags import LM_FLAGS
 from asr_toolkit.features.settings import FeatureSettings, StoreSettings
 from asr_toolkit.first_defaults import departures
 from asr_toolkit.inference.settings import DecodingSetup, decoding_parser, parse_decoding
-from asr_toolkit.models.header import ModelHeader
 from asr_toolkit.models.settings import LmSettings
 from asr_toolkit.options import Parser, flag, settings_from
 from asr_toolkit.recipe.routing import LM_SET_BY_THE_RECIPE, LM_WORKERS, PROGRAM, sort_words
 from asr_toolkit.recipe.settings import RecipeSettings
 from asr_toolkit.search.settings import fit_to_model
+from asr_toolkit.storage.header import ModelHeader
 from asr_toolkit.text.normalize_settings import NormalizeSettings
 from asr_toolkit.text.settings import SUBWORDS, UnitSettings
 from asr_toolkit.training.lm_settings import LmTextSettings, lm_parser, lm_setup

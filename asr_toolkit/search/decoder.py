@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from asr_toolkit.models.batch import log_softmax
-from asr_toolkit.models.decoder import Decoder
+from asr_toolkit.models.heads.decoder import Decoder
 from asr_toolkit.search.cells import Layers, TokenGates, step_layers, top_output, zero_layers
 from asr_toolkit.search.scorers import Scorer, distinct_in_rows, row_numbers
 

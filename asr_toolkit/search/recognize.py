@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from asr_toolkit.models.batch import pad, padding_mask
-from asr_toolkit.models.ctc import CtcHead, best_frames, collapse
+from asr_toolkit.models.heads.ctc import CtcHead, best_frames, collapse
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.search.beam import Hypothesis, beam_search
 from asr_toolkit.search.ctc_frames import AskedFrames, CtcFrames, WholeFrames

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from asr_toolkit.models.lm import RnnLm
-from asr_toolkit.models.lm_file import LmFile
 from asr_toolkit.search.cells import TokenGates, step_layers, top_output, zero_layers
 from asr_toolkit.search.language import State
+from asr_toolkit.storage.lm_file import LmFile
 
 _SAMPLED_CONTEXTS = 64
 

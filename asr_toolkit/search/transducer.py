@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from asr_toolkit.models.batch import BLANK
-from asr_toolkit.models.transducer import Transducer
+from asr_toolkit.models.heads.transducer import Transducer
 from asr_toolkit.search.beam import Hypothesis
 from asr_toolkit.search.scorers import Scorer, row_numbers
 from asr_toolkit.search.settings import SearchSettings

@@ -16,9 +16,9 @@ from asr_toolkit.batching.trimming import Trimmer
 from asr_toolkit.corpus.screening import HOW_TO_SEGMENT, MAX_TRAINING_SECONDS
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.features.settings import FeatureSettings
-from asr_toolkit.models.header import ModelHeader
 from asr_toolkit.models.settings import ModelSettings
 from asr_toolkit.options import flag
+from asr_toolkit.storage.header import ModelHeader
 from asr_toolkit.text.tokenizer import Tokenizer
 from asr_toolkit.training.settings import TrainingSetup
 

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.models.batch import log_softmax
-from asr_toolkit.models.ctc import ctc_losses
+from asr_toolkit.models.heads.ctc import ctc_losses
+from asr_toolkit.models.heads.transducer import Transducer
 from asr_toolkit.models.runtime import mixed_precision
 from asr_toolkit.models.settings import ModelSettings
-from asr_toolkit.models.transducer import Transducer
 
 
 def _convolution(values: Tensor) -> Tensor:

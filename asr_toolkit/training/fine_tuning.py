@@ -10,8 +10,8 @@ from torch import Tensor
 from asr_toolkit.batching.levels import require_expected_levels
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.models.hybrid import HybridModel
-from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.options import flag
+from asr_toolkit.storage.model_file import ModelFile
 from asr_toolkit.training.sources import Source
 
 # The start of the names of each part's weights. Attention is also a part of the decoder.

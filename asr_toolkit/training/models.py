@@ -6,9 +6,9 @@ import torch
 from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.models.lm import RnnLm
-from asr_toolkit.models.lm_file import LmFile
-from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.models.settings import LmSettings
+from asr_toolkit.storage.lm_file import LmFile
+from asr_toolkit.storage.model_file import ModelFile
 from asr_toolkit.training.fine_tuning import load_parts
 from asr_toolkit.training.job import Job
 from asr_toolkit.training.optimizers import learning_parameters

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from asr_toolkit.files import atomic_path
-from asr_toolkit.models.lm_file import LmFile
+from asr_toolkit.storage.lm_file import LmFile
 from asr_toolkit.training.models import SavedModel
 from asr_toolkit.training.settings import TrainingSetup
 from asr_toolkit.training.stopping import ACC, Log, ranked_epochs

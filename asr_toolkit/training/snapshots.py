@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from asr_toolkit.errors import UserError
-from asr_toolkit.models import storage
-from asr_toolkit.models.header import DamagedFileError
+from asr_toolkit.storage import tensors
+from asr_toolkit.storage.header import DamagedFileError
 from asr_toolkit.training.folder import Identity, require_same_run
 from asr_toolkit.training.stopping import SNAPSHOT_VERSION
 from asr_toolkit.training.tally import Sums
@@ -36,13 +36,13 @@ class Snapshots:
         name = f"ep.{progress.epoch}" if between_epochs else f"iter.{progress.iteration}"
         path = self._outdir / f"snapshot.{name}"
         content = {"identity": self._identity, "progress": asdict(progress), "state": state}
-        storage.save(path, "snapshot", SNAPSHOT_VERSION, content)
+        tensors.save(path, "snapshot", SNAPSHOT_VERSION, content)
         for old in self._newest_first()[keep:]:
             old.unlink()
         return path
 
     def load(self, path: Path) -> tuple[Progress, dict[str, Any]]:
-        content = storage.load(path, "snapshot", SNAPSHOT_VERSION)
+        content = tensors.load(path, "snapshot", SNAPSHOT_VERSION)
         require_same_run(path, content["identity"], self._identity)
         return Progress(**content["progress"]), content["state"]
 

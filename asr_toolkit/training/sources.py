@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from asr_toolkit.errors import UserError, some_of
-from asr_toolkit.models.header import ModelHeader
 from asr_toolkit.models.settings import ModelSettings
 from asr_toolkit.options import flag, setting
+from asr_toolkit.storage.header import ModelHeader
 from asr_toolkit.text.settings import SUBWORDS, UnitSettings
 
 logger = logging.getLogger(__name__)

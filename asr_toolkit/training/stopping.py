@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from asr_toolkit.errors import UserError
-from asr_toolkit.models.header import DamagedFileError, read_plain_values
+from asr_toolkit.storage.header import DamagedFileError, read_plain_values
 from asr_toolkit.training.settings import TrainingSetup
 
 Log = Sequence[dict[str, float]]

@@ -8,7 +8,7 @@ import torch
 
 from asr_toolkit.batching.examples import Example
 from asr_toolkit.models.batch import Losses
-from asr_toolkit.models.ctc import collapse
+from asr_toolkit.models.heads.ctc import collapse
 from asr_toolkit.text.tokenizer import Tokenizer
 from asr_toolkit.training.models import Model
 from asr_toolkit.training.workers import Workers

@@ -7,7 +7,7 @@ import torch
 from language_references import CHARACTERS, WORDS, arpa_text, random_lm, random_ngrams
 from tiny_models import every_kind, random_features, tiny_model
 
-from asr_toolkit.models.arpa import read_arpa
+from asr_toolkit.ngrams.arpa import read_arpa
 from asr_toolkit.search.fusion import Fusion
 from asr_toolkit.search.hotwords import Hotwords
 from asr_toolkit.search.recognize import recognize

@@ -13,8 +13,8 @@ from tiny_models import BINS, random_features, tiny_model
 from asr_toolkit.cli import main
 from asr_toolkit.features.fbank import fbank
 from asr_toolkit.features.settings import FeatureSettings
-from asr_toolkit.models.ctc import best_frames, collapse
-from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.models.heads.ctc import best_frames, collapse
+from asr_toolkit.storage.model_file import ModelFile
 from asr_toolkit.text.tokenizer import Tokenizer
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -17,10 +17,10 @@ from asr_toolkit.inference.searcher import Searcher
 from asr_toolkit.inference.settings import decoding_parser, parse_decoding
 from asr_toolkit.inference.tuning import MAX_TRIALS, coordinate_search, tunable
 from asr_toolkit.models.hybrid import HybridModel
-from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.options import read_yaml
 from asr_toolkit.scoring.alignment import align
 from asr_toolkit.scoring.rates import Counts
+from asr_toolkit.storage.model_file import ModelFile
 from asr_toolkit.text.tokenizer import Tokenizer
 
 

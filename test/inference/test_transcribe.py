@@ -21,7 +21,7 @@ from asr_toolkit.cli import main
 from asr_toolkit.errors import UserError
 from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.inference.token_marks import mark_tokens
-from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.storage.model_file import ModelFile
 from asr_toolkit.text.tokenizer import Tokenizer
 
 TEXT = "bc a"

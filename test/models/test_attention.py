@@ -6,7 +6,7 @@ import pytest
 import torch
 from tiny_models import batch_of, random_examples, random_features, tiny_model
 
-from asr_toolkit.models.attention.additive import Additive
+from asr_toolkit.models.heads.attention.additive import Additive
 from asr_toolkit.models.settings import ATTENTION_TYPES
 from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.settings import SearchSettings
@@ -153,5 +153,5 @@ def test_multi_resolution_heads_reach_further_and_further():
 def test_pooled_gradients_are_autograds(atype, dtype, monkeypatch):
     model, batch = model_with(atype, dtype=dtype, dlayers=2), batch_of(random_examples(*MIXED))
     pooled = losses_and_gradient(model, batch)
-    monkeypatch.setattr("asr_toolkit.models.pooled._Pool.apply", lambda matrix: matrix)
+    monkeypatch.setattr("asr_toolkit.kernels.pooled._Pool.apply", lambda matrix: matrix)
     torch.testing.assert_close(pooled, losses_and_gradient(model, batch), rtol=0, atol=1e-11)

@@ -14,12 +14,12 @@ import threadpoolctl
 import torch
 from tiny_models import batch_of, random_examples, tiny_model
 
-from asr_toolkit.models.attention.additive import Additive
+from asr_toolkit.kernels.threads import one_blas_thread
+from asr_toolkit.kernels.vectors import kernel
 from asr_toolkit.models.batch import padding_mask
-from asr_toolkit.models.cpu.threads import one_blas_thread
-from asr_toolkit.models.cpu.vectors import kernel
 from asr_toolkit.models.encoders.recurrent import RecurrentLayer
 from asr_toolkit.models.encoders.vgg import Vgg
+from asr_toolkit.models.heads.attention.additive import Additive
 from asr_toolkit.models.initialization import initialize
 from asr_toolkit.models.settings import ATTENTION_TYPES, ModelSettings
 
@@ -68,7 +68,7 @@ def assert_same_in_float64(name, module, run, *inputs):
 
 
 def test_vgg(rng, monkeypatch):
-    monkeypatch.setattr("asr_toolkit.models.cpu.vgg._STRIP_IN_TRAINING", int(rng.integers(1, 7)))
+    monkeypatch.setattr("asr_toolkit.kernels.vgg._STRIP_IN_TRAINING", int(rng.integers(1, 7)))
     bins = int(rng.integers(1, 14))
     features, lengths, _ = padded_noise(rng, 30, bins)
     vgg = Vgg(bins, 16 * int(rng.integers(1, 3)))
@@ -107,7 +107,7 @@ def test_lstm(rng, etype):
 
 @pytest.mark.parametrize("past", [None, "last"])
 def test_energies(rng, past, monkeypatch):
-    monkeypatch.setattr("asr_toolkit.models.cpu.energies._VALUES_FOR_A_THREAD", 1)
+    monkeypatch.setattr("asr_toolkit.kernels.energies._VALUES_FOR_A_THREAD", 1)
     encoded, lengths, _ = padded_noise(rng, 30, 6)
     attention = Additive(ModelSettings(eprojs=6, dunits=5, adim=48), 2, past, past and 3)
     query = torch.randn(len(lengths), rng.integers(1, 4), 5)
@@ -178,7 +178,7 @@ def test_callers_that_overlap_give_numpy_its_threads_back():
 def test_a_thread_that_outlives_the_main_one_with_no_room_for_the_cache(tmp_path):
     program = """
 import resource, threading, torch
-from asr_toolkit.models.cpu.lstm import lstm
+from asr_toolkit.kernels.lstm import lstm
 def serve():
     threading.main_thread().join()
     directions = [torch.nn.LSTM(3, 16), torch.nn.LSTM(3, 16)]

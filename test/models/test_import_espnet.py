@@ -16,11 +16,11 @@ from training_runs import write_manifest
 
 from asr_toolkit.cli import main
 from asr_toolkit.errors import UserError
+from asr_toolkit.espnet.checkpoint import read_weights
 from asr_toolkit.features.cmvn import stats_of, write_stats
 from asr_toolkit.features.settings import FeatureSettings
-from asr_toolkit.models.espnet.checkpoint import read_weights
-from asr_toolkit.models.lm_file import LmFile
-from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.storage.lm_file import LmFile
+from asr_toolkit.storage.model_file import ModelFile
 
 BINS = 8
 TOKENS = ["<blank>", "<unk>", "<space>", "a", "é", "<eos>"]

@@ -11,9 +11,9 @@ from training_runs import TOKENS
 from asr_toolkit import load_model
 from asr_toolkit.errors import UserError
 from asr_toolkit.features.settings import FeatureSettings
-from asr_toolkit.models import storage
-from asr_toolkit.models.header import ModelHeader
-from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.storage import tensors
+from asr_toolkit.storage.header import ModelHeader
+from asr_toolkit.storage.model_file import ModelFile
 from asr_toolkit.text.tokenizer import Tokenizer
 
 
@@ -96,7 +96,7 @@ def test_a_write_that_fails_at_any_point_names_its_cause(tmp_path, room):
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
     try:
         with pytest.raises(UserError, match="File too large"):
-            storage.save(path, "model", 1, {"a": torch.ones(100_000), "b": torch.ones(100_000)})
+            tensors.save(path, "model", 1, {"a": torch.ones(100_000), "b": torch.ones(100_000)})
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [one.read_text() for one in tmp_path.iterdir()] == ["earlier"]

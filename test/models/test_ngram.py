@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from language_references import arpa_text, ngram_probability, random_ngrams
 
 from asr_toolkit.errors import UserError
-from asr_toolkit.models import arpa
-from asr_toolkit.models.arpa import read_arpa
-from asr_toolkit.models.ngram import Ngram
+from asr_toolkit.ngrams import arpa
+from asr_toolkit.ngrams.arpa import read_arpa
+from asr_toolkit.ngrams.ngram import Ngram
 
 CLEAN = """\\data\\
 ngram 1=4

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tiny_models import OUTPUTS, SIZES, batch_of, random_examples, tiny_model
 
 from asr_toolkit.errors import UserError
-from asr_toolkit.models import transducer_loss
+from asr_toolkit.models.heads import transducer_loss
 from asr_toolkit.models.runtime import mixed_precision
 
 
@@ -178,7 +178,7 @@ def test_each_setting_shapes_the_networks():
 MEMORY_PROBE = """
 import re, torch
 from asr_toolkit.models.settings import ModelSettings
-from asr_toolkit.models.transducer import Transducer
+from asr_toolkit.models.heads.transducer import Transducer
 
 def kilobytes(field):
     return int(re.search(field + r":\\s+(\\d+)", open("/proc/self/status").read())[1])

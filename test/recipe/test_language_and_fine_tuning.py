@@ -7,8 +7,8 @@ import pytest
 import torch
 from recipe_runs import Recipe, made, make_corpus, replace_in
 
-from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.options import read_yaml
+from asr_toolkit.storage.model_file import ModelFile
 
 LM = "unit: 8\nlayer: 1\nepoch: 1\n"
 

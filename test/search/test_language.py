@@ -21,7 +21,7 @@ from language_references import (
     word_reference,
 )
 
-from asr_toolkit.models.arpa import read_arpa
+from asr_toolkit.ngrams.arpa import read_arpa
 from asr_toolkit.search.hotwords import Hotwords
 from asr_toolkit.search.language import LanguageScorer
 from asr_toolkit.search.rnn_lm import RnnPredictor, RnnWords

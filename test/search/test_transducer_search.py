@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tiny_models import OUTPUTS, SIZES, random_features, tiny_model
 
 from asr_toolkit.models.batch import pad
-from asr_toolkit.models.ctc import ctc_losses
+from asr_toolkit.models.heads.ctc import ctc_losses
 from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.settings import SearchSettings
 from asr_toolkit.search.transducer import transducer_search

@@ -11,10 +11,10 @@ from training_runs import Dump, contents, distance, log_of, saved, utterances
 
 from asr_toolkit.cli import main
 from asr_toolkit.errors import UserError
-from asr_toolkit.models.header import ModelHeader
 from asr_toolkit.models.hybrid import HybridModel
-from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.storage.header import ModelHeader
+from asr_toolkit.storage.model_file import ModelFile
 from asr_toolkit.text.settings import UnitSettings
 from asr_toolkit.text.tokenizer import Tokenizer
 from asr_toolkit.text.units import build_tokenizer

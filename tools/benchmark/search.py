@@ -10,9 +10,9 @@ from typing import Any
 import kaldialign
 import torch
 
-from asr_toolkit.models.espnet.weights import our_name
-from asr_toolkit.models.lm_file import LmFile
-from asr_toolkit.models.model_file import ModelFile
+from asr_toolkit.espnet.weights import our_name
+from asr_toolkit.storage.lm_file import LmFile
+from asr_toolkit.storage.model_file import ModelFile
 from benchmark.dumps import available, dump
 from benchmark.measuring import ASRTK, Bench, Cost, less_start_up
 from benchmark.training import training_flags

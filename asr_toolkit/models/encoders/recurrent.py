@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from asr_toolkit.models import cpu
+from asr_toolkit import kernels as cpu
 from asr_toolkit.models.batch import Encoded, strided_lengths
 from asr_toolkit.models.encoders.vgg import Vgg
 from asr_toolkit.models.settings import ModelSettings
@@ -44,7 +44,7 @@ class RecurrentLayer(nn.Module):
 
     def _states(self, sequences: Tensor, lengths: Tensor) -> Tensor:
         if isinstance(self.ahead, nn.LSTM) and cpu.suits(sequences, self.ahead.hidden_size):
-            from asr_toolkit.models.cpu.lstm import lstm
+            from asr_toolkit.kernels.lstm import lstm
 
             return lstm(sequences, lengths, [one for one in (self.ahead, self.back) if one])
         states = self.ahead(sequences)[0]

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from asr_toolkit.models import cpu
+from asr_toolkit import kernels as cpu
 from asr_toolkit.models.batch import padding_mask, strided_lengths
 from asr_toolkit.models.encoders import VGG_STRIDE
 
@@ -49,7 +49,7 @@ class Vgg(nn.Module):
         """From (batch, frames, bins), zero past each length, to (batch, frames / 4, output)."""
         channels = self.get_parameter("blocks.0.first.bias").numel()
         if cpu.suits(features, channels) and lengths.min() > 0 and not features.requires_grad:
-            from asr_toolkit.models.cpu.vgg import vgg
+            from asr_toolkit.kernels.vgg import vgg
 
             return vgg(features, lengths, [*self.parameters()]), strided_lengths(
                 lengths, VGG_STRIDE

@@ -6,8 +6,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from asr_toolkit.models.attention.base import Attention, AttentionState, HeadMemory, Memory
-from asr_toolkit.models.pooled import times
+from asr_toolkit.kernels.pooled import times
+from asr_toolkit.models.heads.attention.base import Attention, AttentionState, HeadMemory, Memory
 from asr_toolkit.models.settings import ModelSettings
 
 

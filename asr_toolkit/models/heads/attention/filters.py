@@ -3,7 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from asr_toolkit.models.pooled import times
+from asr_toolkit.kernels.pooled import times
 
 
 class LocationFilters(nn.Conv1d):

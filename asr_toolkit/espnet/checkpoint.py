@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from asr_toolkit.errors import UserError
-from asr_toolkit.models.espnet.old_checkpoint import read_old_checkpoint
+from asr_toolkit.espnet.old_checkpoint import read_old_checkpoint
 
 # A snapshot keeps its trainer's counters as NumPy arrays, under names that vary with NumPy.
 _NUMPY_NAMES = [

@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from asr_toolkit.models.attention.base import Attention, AttentionState, HeadMemory, Memory
-from asr_toolkit.models.pooled import pooled, times
+from asr_toolkit.kernels.pooled import pooled, times
+from asr_toolkit.models.heads.attention.base import Attention, AttentionState, HeadMemory, Memory
 from asr_toolkit.models.settings import ModelSettings
 
 

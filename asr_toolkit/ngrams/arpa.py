@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from asr_toolkit.errors import UserError
-from asr_toolkit.models.ngram import ABSENT, ROOT, Ngram, find_nodes
+from asr_toolkit.ngrams.ngram import ABSENT, ROOT, Ngram, find_nodes
 
 MAX_NGRAMS = 200_000_000
 MAX_ORDER = 32

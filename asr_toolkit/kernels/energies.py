@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asr_toolkit.models.cpu.threads import map_on_cores
-from asr_toolkit.models.cpu.vectors import (
+from asr_toolkit.kernels.pooled import running_gradient
+from asr_toolkit.kernels.threads import map_on_cores
+from asr_toolkit.kernels.vectors import (
     LANES,
     Vector,
     add,
@@ -21,7 +22,6 @@ from asr_toolkit.models.cpu.vectors import (
     store,
     total,
 )
-from asr_toolkit.models.pooled import running_gradient
 
 _FRAMES = 4  # at a time, so that one's arithmetic fills the waits in another's
 _VALUES_FOR_A_THREAD = 2**18

@@ -5,10 +5,10 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from asr_toolkit.models import cpu
-from asr_toolkit.models.attention.base import Attention, AttentionState, HeadMemory, Memory
-from asr_toolkit.models.attention.filters import LocationFilters
-from asr_toolkit.models.pooled import pooled
+from asr_toolkit import kernels as cpu
+from asr_toolkit.kernels.pooled import pooled
+from asr_toolkit.models.heads.attention.base import Attention, AttentionState, HeadMemory, Memory
+from asr_toolkit.models.heads.attention.filters import LocationFilters
 from asr_toolkit.models.settings import ModelSettings
 
 # What the energies see of earlier weights, and what the state holds for that after the last ones:
@@ -88,7 +88,7 @@ class Additive(Attention):
             # Laid out as (channels, adim), the weight makes the backward pass's products faster.
             location = (2 * self.location.weight).t().contiguous()
         if cpu.suits(keys, len(weight)):
-            from asr_toolkit.models.cpu.energies import energies
+            from asr_toolkit.kernels.energies import energies
 
             lengths = memory.wanted_frames(query.size(1))
             return energies(lengths, keys, query, filtered, location, weight)

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from asr_toolkit.models import storage
-from asr_toolkit.models.header import stored_settings
 from asr_toolkit.models.lm import RnnLm
 from asr_toolkit.models.settings import LmSettings
+from asr_toolkit.storage import tensors
+from asr_toolkit.storage.header import stored_settings
 from asr_toolkit.text.tokenizer import Tokenizer
 
 FORMAT_VERSION = 1
@@ -33,14 +33,14 @@ class LmFile:
         tokenizer = Tokenizer.from_spec(content["tokenizer"])
         settings = stored_settings(path, LmSettings, content["architecture"])
         build = partial(RnnLm, len(tokenizer.tokens), settings)
-        model = storage.network_with(content["weights"], build)
+        model = tensors.network_with(content["weights"], build)
         if model.settings.tie_weights:
             model.output.weight = model.embedding.weight
         return cls(model, tokenizer)
 
     def save(self, path: Path) -> None:
-        storage.save(path, "language model", FORMAT_VERSION, self.content())
+        tensors.save(path, "language model", FORMAT_VERSION, self.content())
 
     @classmethod
     def load(cls, path: Path) -> "LmFile":
-        return cls.from_content(path, storage.load(path, "language model", FORMAT_VERSION))
+        return cls.from_content(path, tensors.load(path, "language model", FORMAT_VERSION))

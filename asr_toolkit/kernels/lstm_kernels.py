@@ -7,7 +7,7 @@ entered, longest first, and `heading` is 1 or -1. Gates are in torch's order.
 
 import numpy as np
 
-from asr_toolkit.models.cpu.vectors import (
+from asr_toolkit.kernels.vectors import (
     LANES,
     Four,
     full,

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asr_toolkit.models.cpu.threads import map_on_cores, one_blas_thread
-from asr_toolkit.models.cpu.vgg_kernels import first_layer, first_layer_gradients, pool, unpool
-from asr_toolkit.models.cpu.winograd import convolve, filter_components, gradients, turned
+from asr_toolkit.kernels.pooled import take_saved
+from asr_toolkit.kernels.threads import map_on_cores, one_blas_thread
+from asr_toolkit.kernels.vgg_kernels import first_layer, first_layer_gradients, pool, unpool
+from asr_toolkit.kernels.winograd import convolve, filter_components, gradients, turned
 from asr_toolkit.models.encoders import VGG_STRIDE
-from asr_toolkit.models.pooled import take_saved
 
 Arrays = list[np.ndarray]
 

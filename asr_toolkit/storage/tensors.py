@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.files import atomic_path
-from asr_toolkit.models.header import DamagedFileError, check_format
+from asr_toolkit.storage.header import DamagedFileError, check_format
 
 _RANDOM_FILLS = frozenset({"uniform_", "normal_", "kaiming_uniform_"})
 

@@ -10,12 +10,12 @@ from typing import Any
 
 from asr_toolkit.features.framing import Framing
 from asr_toolkit.features.settings import FeatureSettings
-from asr_toolkit.models import storage
-from asr_toolkit.models.header import MODEL_VERSION, stored_settings
 from asr_toolkit.models.hybrid import HybridModel
-from asr_toolkit.models.lm_file import LmFile
-from asr_toolkit.models.ngram import Ngram
 from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.ngrams.ngram import Ngram
+from asr_toolkit.storage import tensors
+from asr_toolkit.storage.header import MODEL_VERSION, stored_settings
+from asr_toolkit.storage.lm_file import LmFile
 from asr_toolkit.text.tokenizer import Tokenizer
 
 
@@ -53,15 +53,15 @@ class ModelFile:
             "usual_frames": self.framing.length if self.framing else 0,
             "framing": self.framing and asdict(self.framing),
         }
-        storage.save(path, "model", MODEL_VERSION, content)
+        tensors.save(path, "model", MODEL_VERSION, content)
 
     @classmethod
     def load(cls, path: Path) -> "ModelFile":
-        content = storage.load(path, "model", MODEL_VERSION)
+        content = tensors.load(path, "model", MODEL_VERSION)
         tokenizer = Tokenizer.from_spec(content["tokenizer"])
         settings = stored_settings(path, ModelSettings, content["architecture"])
         build = partial(HybridModel, content["bins"], len(tokenizer.tokens), settings)
-        model = storage.network_with(content["weights"], build)
+        model = tensors.network_with(content["weights"], build)
         features = content["features"] and stored_settings(
             path, FeatureSettings, content["features"]
         )

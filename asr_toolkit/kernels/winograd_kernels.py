@@ -6,7 +6,7 @@ read as a polynomial at the points 0, a, -a, b, -b and infinity, where a b = 1.
 
 import numpy as np
 
-from asr_toolkit.models.cpu.vectors import (
+from asr_toolkit.kernels.vectors import (
     LANES,
     Vector,
     full,

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from asr_toolkit.models.attention.additive import Additive
-from asr_toolkit.models.attention.base import Attention, AttentionState, Memory
-from asr_toolkit.models.attention.dot import Dot
-from asr_toolkit.models.attention.multi_head import MultiHead
+from asr_toolkit.models.heads.attention.additive import Additive
+from asr_toolkit.models.heads.attention.base import Attention, AttentionState, Memory
+from asr_toolkit.models.heads.attention.dot import Dot
+from asr_toolkit.models.heads.attention.multi_head import MultiHead
 from asr_toolkit.models.settings import ModelSettings
 
 __all__ = ["Attention", "AttentionState", "Memory", "make_attention"]

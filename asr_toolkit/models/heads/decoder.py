@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from asr_toolkit.models.attention import make_attention
-from asr_toolkit.models.pooled import linear_terms, pooled
+from asr_toolkit.kernels.pooled import linear_terms, pooled
+from asr_toolkit.models.heads.attention import make_attention
 from asr_toolkit.models.settings import ModelSettings
 
 

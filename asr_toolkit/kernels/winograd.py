@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from asr_toolkit.models.cpu.vectors import empty
-from asr_toolkit.models.cpu.winograd_kernels import BLOCK, FROM_TAPS, gather, spread
+from asr_toolkit.kernels.vectors import empty
+from asr_toolkit.kernels.winograd_kernels import BLOCK, FROM_TAPS, gather, spread
 
 _COMPONENTS = len(FROM_TAPS)
 _PIECE = 7700  # blocks x channels at a time, so that components stay in the cache

@@ -8,16 +8,16 @@ import torch
 from torch import Tensor, nn
 
 from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.espnet.checkpoint import read_weights
+from asr_toolkit.espnet.config import EspnetConfig
+from asr_toolkit.espnet.weights import convert
 from asr_toolkit.features.cmvn import mean_and_std, read_stats
 from asr_toolkit.features.settings import FeatureSettings
-from asr_toolkit.models.espnet.checkpoint import read_weights
-from asr_toolkit.models.espnet.config import EspnetConfig
-from asr_toolkit.models.espnet.weights import convert
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.models.lm import RnnLm
-from asr_toolkit.models.lm_file import LmFile
-from asr_toolkit.models.model_file import ModelFile
 from asr_toolkit.models.settings import LmSettings, ModelSettings
+from asr_toolkit.storage.lm_file import LmFile
+from asr_toolkit.storage.model_file import ModelFile
 from asr_toolkit.text.tokenizer import Tokenizer
 
 _NO_CMVN = Path("none")  # for a model that was trained without

@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from asr_toolkit.models.batch import BLANK, log_softmax, padding_mask
+from asr_toolkit.models.heads.transducer_loss import JointLattice, checked_labels, transducer_losses
 from asr_toolkit.models.settings import ModelSettings
-from asr_toolkit.models.transducer_loss import JointLattice, checked_labels, transducer_losses
 
 _OUTPUT_MULTIPLE = 16
 

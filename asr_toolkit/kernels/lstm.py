@@ -8,9 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from asr_toolkit.models.cpu.lstm_kernels import GROUP, PANEL, run, run_back
-from asr_toolkit.models.cpu.threads import map_on_cores
-from asr_toolkit.models.pooled import take_saved
+from asr_toolkit.kernels.lstm_kernels import GROUP, PANEL, run, run_back
+from asr_toolkit.kernels.pooled import take_saved
+from asr_toolkit.kernels.threads import map_on_cores
 
 _HEADINGS = (1, -1)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
+from asr_toolkit.kernels.pooled import pooled, times
 from asr_toolkit.models.batch import padding_mask
-from asr_toolkit.models.pooled import pooled, times
 
 # The last step's weights (batch, beam, frames), then whatever else a type carries along.
 AttentionState = tuple[Tensor, ...]

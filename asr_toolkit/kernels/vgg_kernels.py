@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from asr_toolkit.models.cpu.vectors import LANES, add, empty, full, if_at_most, kernel, load, store
+from asr_toolkit.kernels.vectors import LANES, add, empty, full, if_at_most, kernel, load, store
 
 
 @kernel
