@@ -5,14 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from asr_toolkit.inference.recognizer import Recognizer
+    from asr_toolkit.kernels.accelerating import accelerate
     from asr_toolkit.storage.model_file import load_model
 
 __version__ = "0.3.0"
-__all__ = ["Recognizer", "load_model"]
+IMPORT_VARIABLE = "ASRTK_IMPORT"  # Python files of the user's own parts, with colons between
+__all__ = ["Recognizer", "accelerate", "load_model"]
 
 # Imported on first use, so that commands that need no torch don't wait for it.
 _EXPORTS = {
     "Recognizer": "asr_toolkit.inference.recognizer",
+    "accelerate": "asr_toolkit.kernels.accelerating",
     "load_model": "asr_toolkit.storage.model_file",
 }
 

@@ -6,11 +6,11 @@ the old one.
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from asr_toolkit.files import read_json
+from asr_toolkit.options import values_of
 
 FIRST_DEFAULTS: dict[str, dict[str, Any]] = read_json(Path(__file__).with_suffix(".json"))
 
@@ -19,8 +19,11 @@ def departures(*groups: Any) -> dict[str, Any]:
     """The fields of settings dataclasses that differ from their first defaults."""
     found: dict[str, Any] = {}
     for group in groups:
-        first = asdict(type(group)()) | FIRST_DEFAULTS[type(group).__name__]
-        found |= {name: value for name, value in asdict(group).items() if value != first[name]}
+        # A setting of the user's own part has none, and always counts: they may edit its default.
+        first = values_of(type(group)()) | FIRST_DEFAULTS[type(group).__name__]
+        found |= {
+            k: value for k, value in values_of(group).items() if (k, value) not in first.items()
+        }
     return found
 
 

@@ -26,14 +26,18 @@ def setting[Value](
     default: Value,
     help: str,
     *,
-    choices: Sequence[Any] | None = None,
+    choices: Collection[Any] | None = None,
     aliases: Sequence[str] = (),
     minimum: float = -math.inf,
     maximum: float = math.inf,
+    for_training: bool = False,
 ) -> Value:
-    """Declare a field of a frozen dataclass as a setting that users can give."""
+    """Declare a field of a frozen dataclass as a setting that users can give.
+
+    A model's setting that is `for_training` shapes no weight, so fine-tuning may change it.
+    """
     metadata = {"help": help, "choices": choices, "aliases": aliases, "range": (minimum, maximum)}
-    return dataclasses.field(default=default, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata | {"for_training": for_training})
 
 
 def flag(name: str) -> str:
@@ -45,6 +49,15 @@ def settings_from[Settings](kind: type[Settings], values: Mapping[str, Any]) -> 
     """Build `kind` from those of `values` that are its fields."""
     names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
     return kind(**{name: value for name, value in values.items() if name in names})
+
+
+def values_of(settings: Any) -> dict[str, Any]:
+    """The reverse. A model's settings are several dataclasses, and keep their flat `values`."""
+    return (
+        dataclasses.asdict(settings)
+        if dataclasses.is_dataclass(type(settings))
+        else settings.values
+    )
 
 
 def hyphenated(argument: str) -> str:

@@ -3,9 +3,11 @@
 import numpy as np
 import torch
 
+from asr_toolkit import accelerate
 from asr_toolkit.batching.examples import Example, collate
+from asr_toolkit.models.heads.settings import ATTENTION_TYPES
 from asr_toolkit.models.hybrid import HybridModel
-from asr_toolkit.models.settings import ATTENTION_TYPES, ModelSettings
+from asr_toolkit.models.settings import ModelSettings
 
 BINS, OUTPUTS = 10, 7
 SIZES = {
@@ -25,14 +27,17 @@ SIZES = {
 }
 
 
-def tiny_model(seed=0, sharpness=1.0, outputs=OUTPUTS, **settings):
-    """In float64. `sharpness` scales the weights, so that an untrained model has opinions."""
+def tiny_model(seed=0, sharpness=1.0, outputs=OUTPUTS, plain=False, **settings):
+    """In float64. `sharpness` scales the weights, so that an untrained model has opinions.
+
+    Unless `plain`, it is accelerated, as the commands run it.
+    """
     torch.manual_seed(seed)
     model = HybridModel(BINS, outputs, ModelSettings(**SIZES | settings)).double().eval()
     with torch.no_grad():
         for parameter in model.parameters():
             parameter.add_(0.05 * torch.randn_like(parameter)).mul_(sharpness)
-    return model
+    return model if plain else accelerate(model)
 
 
 def random_features(*lengths, seed=0):

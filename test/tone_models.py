@@ -109,12 +109,12 @@ def _weights():
     torch.manual_seed(0)
     batches, model = _batches(), _model(mtlalpha=1)
     frames = torch.cat([b.features[0, : b.feature_lengths[0]] for b in batches])
-    model.normalizer.mean, model.normalizer.std = frames.mean(0), frames.std(0)
+    model.frontend.mean, model.frontend.std = frames.mean(0), frames.std(0)
     _train(model, _ctc_loss, batches * 5)
     weights = model.requires_grad_(False).state_dict()
     for decoder in ("attention", "transducer"):
         other = _model(mtlalpha=0, decoder=decoder)
-        other.normalizer, other.encoder = model.normalizer, model.encoder
+        other.frontend, other.encoder = model.frontend, model.encoder
         _train(other, _decoder_loss, batches * 12)
         weights |= other.state_dict()
     return weights

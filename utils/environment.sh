@@ -16,4 +16,7 @@ if ! command -v asrtk > /dev/null; then
     return 1
 fi
 export PATH=$ASRTK_UTILS:$PATH
+# The recipe's own encoders, heads and losses.
+asrtk_parts=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[1]:-.}")" && pwd)/local/parts.py
+if [ -f "$asrtk_parts" ]; then export ASRTK_IMPORT=$asrtk_parts; fi
 export PYTHONUTF8=1 # paths and transcripts are UTF-8, whatever the locale

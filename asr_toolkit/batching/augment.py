@@ -9,7 +9,7 @@ from asr_toolkit.batching.settings import AugmentSettings
 _FRAMES_A_TEMPO, _FRAMES_A_GAIN, _FREQUENCY_KNOTS = 40, 30, 4
 
 
-def vary_voice(
+def perturb(
     features: np.ndarray, fewest_frames: int, settings: AugmentSettings, rng: np.random.Generator
 ) -> np.ndarray:
     """As another speaker might have said it. A faster tempo leaves at least `fewest_frames`."""

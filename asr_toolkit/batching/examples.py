@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from asr_toolkit.batching.augment import spec_augment, vary_voice
+from asr_toolkit.batching.augment import perturb, spec_augment
 from asr_toolkit.batching.index import Index
 from asr_toolkit.batching.loader import Loader
 from asr_toolkit.batching.settings import AugmentSettings
@@ -17,7 +17,7 @@ from asr_toolkit.models.batch import Batch, pad
 @dataclass(frozen=True)
 class Example:
     id: str
-    features: np.ndarray  # (frames, bins)
+    features: np.ndarray  # (frames, bins), or (samples,) for a front end that reads audio
     labels: np.ndarray  # (tokens,)
     use_own_guess: np.ndarray | None = None  # (tokens,)
 
@@ -28,29 +28,31 @@ class Augmentation:
     corpus_mean: np.ndarray
     seed: int
     epoch: int
-    ctc_stride: int = 0  # feature frames to one of CTC's; 0 without CTC
 
 
 def load_example(
     loader: Loader,
     index: Index,
     number: int,
-    augmentation: Augmentation | None = None,
+    shortest: int = 1,
     trimmer: Trimmer | None = None,
+    augmentation: Augmentation | None = None,
 ) -> Example:
+    """Neither trimming nor a change of tempo leaves fewer frames than `shortest`."""
     name, labels = index.id(number), index.labels(number)
-    features = read_features(loader, index, number)
-    # CTC needs a frame for each token, and one more for the blank between equal neighbours.
-    needed = len(labels) + int(index.repeats[number])
-    if trimmer:
-        features = trimmer.trim(" ".join(index.source(number)), features, needed)
+    features = (
+        trimmer.read(loader, index, number, shortest)
+        if trimmer
+        else read_features(loader, index, number)
+    )
     if augmentation is None:
         return Example(name, features, labels)
     # Seeded by the utterance, so that its draws are the same on any worker and in any batch.
     rng = np.random.default_rng([augmentation.seed, augmentation.epoch, number, 1])
     settings = augmentation.settings
-    features = vary_voice(features, (needed - 1) * augmentation.ctc_stride + 1, settings, rng)
-    features = spec_augment(features, augmentation.corpus_mean, settings, rng)
+    if features.ndim == 2:
+        features = perturb(features, shortest, settings, rng)
+        features = spec_augment(features, augmentation.corpus_mean, settings, rng)
     chance = settings.sampling_probability
     return Example(name, features, labels, rng.random(len(labels)) < chance if chance else None)
 

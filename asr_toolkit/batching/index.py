@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import operator
 from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -13,8 +12,9 @@ import numpy as np
 from asr_toolkit.batching.manifest import Entry, read_entries
 from asr_toolkit.errors import UserError
 from asr_toolkit.files import atomic_path
+from asr_toolkit.models.lengths import ctc_frames_needed
 
-_LAYOUT = 1
+_LAYOUT = 2
 MAX_OUTPUTS = 1_000_000
 
 Row = tuple[Entry, list[int]]  # with its token ids
@@ -26,7 +26,7 @@ class Index:
     def __init__(self, path: Path, arrays: list[np.ndarray]) -> None:
         self.path = path
         facts, table, self._labels, self._names = arrays
-        self.frames, self.label_counts, self.repeats, name_sizes = np.array(table.T, order="C")
+        self.frames, self.label_counts, self.ctc_frames, name_sizes = np.array(table.T, order="C")
         self._label_ends, self._name_ends = self.label_counts.cumsum(), name_sizes.cumsum()
         details = json.loads(facts.tobytes())
         self.bins: int = details["bins"]
@@ -120,8 +120,7 @@ def _build(rows: Iterable[Row], source: list[int]) -> list[np.ndarray]:
     for entry, ids in rows:
         bins = bins or (entry.bins if entry.frames else None)
         name = f"{entry.id}\0{entry.filetype}\0{entry.location}".encode()
-        repeats = sum(map(operator.eq, ids, ids[1:]))
-        table.extend((entry.frames, len(ids), repeats, len(name)))
+        table.extend((entry.frames, len(ids), ctc_frames_needed(ids), len(name)))
         labels.extend(ids)
         names += name
         digest.update(f"{entry.id} {entry.frames} {len(ids)}\n".encode())

@@ -21,8 +21,9 @@ RAW_ADVICE = (
 
 def require_expected_levels(model_file: ModelFile, manifest: Path) -> None:
     """Otherwise the model would give wrong text, and no sign of why."""
-    normalizer = model_file.model.normalizer
-    mean, std = (each.cpu().numpy() for each in (normalizer.mean, normalizer.std))
+    if not (cmvn := model_file.model.cmvn):
+        return
+    mean, std = cmvn.mean.cpu().numpy(), cmvn.std.cpu().numpy()
     is_ours = bool(read_header(manifest).get("features"))  # and so never normalised
     if not model_file.takes_normalised and (is_ours or not mean.any()):
         return

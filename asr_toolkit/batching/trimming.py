@@ -16,29 +16,40 @@ _SAMPLE, _LONGEST = 300, 6000  # utterances, and their frames
 class Trimmer:
     settings: FeatureSettings
     framing: Framing
-    ctc_stride: int  # feature frames to one of CTC's; 0 without CTC
+    reads_audio: bool  # the model takes a clip's samples, and its features only show the speech
     # Finding speech takes longer than a GPU takes to learn from it, so it is done once a clip.
     _known: dict[str, list[tuple[int, int]]] = field(default_factory=dict, compare=False)
 
     @classmethod
-    def measure(cls, index: Index, settings: FeatureSettings, ctc_stride: int) -> "Trimmer":
+    def measure(cls, index: Index, settings: FeatureSettings, reads_audio: bool) -> "Trimmer":
         """From a sample of the training set that is the same in every run."""
         loader, numbers = Loader(), np.flatnonzero((index.label_counts > 0) & (index.frames > 0))
         sample = np.random.default_rng(0).permutation(numbers)[:_SAMPLE].tolist()
         clips = loader.prefetch(lambda n: read_features(loader, index, n)[:_LONGEST], sample)
-        return cls(settings, Framing.measure(list(clips), settings), ctc_stride)
+        return cls(settings, Framing.measure(list(clips), settings), reads_audio)
 
-    def trim(self, source: str, features: np.ndarray, tokens_needed: int) -> np.ndarray:
+    def read(self, loader: Loader, index: Index, number: int, shortest: int) -> np.ndarray:
+        source = " ".join(index.source(number))
+        if not self.reads_audio:
+            return self.trim(source, read_features(loader, index, number), shortest)
+        if source not in self._known:
+            self.trim(source, read_features(loader, index, number), shortest)
+        samples = loader.read_samples(
+            *index.source(number), (int(index.frames[number]), index.bins)
+        )
+        return np.concatenate([samples[self.settings.samples(*s)] for s in self._known[source]])
+
+    def trim(self, source: str, features: np.ndarray, shortest: int) -> np.ndarray:
         """A clip stays as it is if no speech is found, or too little for its transcript."""
         if spans := self._known.get(source):
             return _spliced(features, spans)
         heard = self.framing.hear(features, self.settings)
         spans = heard.kept(self.framing)
-        if sum(end - first for first, end in spans) <= max(0, tokens_needed - 1) * self.ctc_stride:
+        if sum(end - first for first, end in spans) < shortest:
             self._known[source] = [(0, len(features))]
             return features
         trimmed = np.concatenate([heard.cleaned(first, end) for first, end in spans])
-        if np.array_equal(trimmed, _spliced(features, spans)):
+        if self.reads_audio or np.array_equal(trimmed, _spliced(features, spans)):
             self._known[source] = spans
         return trimmed
 

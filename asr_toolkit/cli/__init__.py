@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 
-from asr_toolkit import __version__
+from asr_toolkit import IMPORT_VARIABLE, __version__
 from asr_toolkit.errors import UserError, did_you_mean
 
 COMMANDS = {
@@ -40,11 +40,15 @@ COMMANDS = {
 def _usage() -> str:
     rows = "\n".join(f"  {name:<15}{summary}" for name, summary in COMMANDS.items())
     return (
-        f"usage: asrtk COMMAND ...\n\n{rows}\n\n`asrtk COMMAND --help` lists a command's options."
+        f"usage: asrtk [--import FILE.py] COMMAND ...\n\n{rows}\n\n`asrtk COMMAND --help` lists a "
+        "command's options. --import adds parts of your own to models."
     )
 
 
 def _run(argv: Sequence[str]) -> int:
+    while len(argv) > 1 and argv[0] == "--import":  # by the environment, which workers inherit
+        _, file, *argv = argv
+        os.environ[IMPORT_VARIABLE] = os.environ.get(IMPORT_VARIABLE, "") + os.pathsep + file
     if not argv or argv[0] in ("-h", "--help"):
         print(_usage())
         return 0 if argv else 2

@@ -8,9 +8,9 @@ from typing import Any
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.files import read_json
-from asr_toolkit.models.encoders import RECURRENT_ENCODERS
-from asr_toolkit.models.settings import LmSettings, ModelSettings
-from asr_toolkit.options import Parser, flag, settings_from
+from asr_toolkit.models.encoders.settings import RECURRENT_ENCODERS
+from asr_toolkit.models.settings import LmSettings, ModelSettings, add_model_flags
+from asr_toolkit.options import Parser, flag
 from asr_toolkit.text.dictionary import BLANK, EOS
 
 MAX_SIZE = 1_000_000  # of any width or count among the arguments
@@ -64,15 +64,9 @@ def _recognizer(path: Path, bins: int, arguments: Mapping[str, Any]) -> EspnetCo
     values = _given(arguments, _MODEL_DEFAULTS)
     if values["aconv_chans"] == -1:  # ESPnet's way to say that the attention has no filters
         del values["aconv_chans"]
+    if values["etype"] not in RECURRENT_ENCODERS:
+        raise UserError(f"etype {values['etype']} is not one of ESPnet's RNN encoders.")
     settings = _settings(ModelSettings, values)
-    if settings.etype not in RECURRENT_ENCODERS:
-        raise UserError(f"etype {settings.etype} is not one of ESPnet's RNN encoders.")
-    first_stride = settings.subsample.partition("_")[0]
-    if first_stride != "1" and settings.projects_each_layer and not settings.has_vgg:
-        raise UserError(
-            f"subsample {settings.subsample} drops input frames before the first layer, which "
-            "can't be converted."
-        )
     units = _units(arguments.get("char_list"))
     return EspnetConfig(path, settings, units, bins, arguments.get("preprocess_conf"))
 
@@ -107,7 +101,7 @@ def _given(arguments: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[st
 def _settings[Settings](kind: type[Settings], values: Mapping[str, Any]) -> Settings:
     """Checked as flags are, so that a setting's rules stay in one place."""
     parser = Parser("asrtk import-espnet")
-    parser.add_settings(kind)
+    add_model_flags(parser) if kind is ModelSettings else parser.add_settings(kind)
     given = {name: str(value) for name, value in values.items() if value is not None}
     for name, text in given.items():
         try:
@@ -118,7 +112,7 @@ def _settings[Settings](kind: type[Settings], values: Mapping[str, Any]) -> Sett
     for name, value in parsed.items():
         if isinstance(value, int) and value > MAX_SIZE:
             raise UserError(f"{name}: must be at most {MAX_SIZE}, not {value}.")
-    return settings_from(kind, parsed)
+    return kind(**parsed)
 
 
 def _units(tokens: Any) -> list[str]:

@@ -50,7 +50,7 @@ def import_recognizer(
                 f"{cmvn} has {len(mean)} values a frame, but the model takes {bins}. "
                 "Name the cmvn.ark of its training set."
             )
-        model.normalizer.load_state_dict({"mean": mean, "std": std})
+        model.frontend.load_state_dict({"mean": mean, "std": std})
     return ModelFile(model, tokenizer, features, takes_normalised=cmvn is None)
 
 

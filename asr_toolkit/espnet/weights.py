@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.models.settings import LmSettings, ModelSettings
+from asr_toolkit.options import values_of
 
 # Patterns for the start of a name. The first that matches replaces it; None drops the weight.
 Renames = dict[str, str | None]
@@ -64,10 +65,10 @@ def _renames(settings: ModelSettings | LmSettings) -> Renames:
     if isinstance(settings, LmSettings):
         return _LM
     # ESPnet stores both heads whatever mtlalpha is, and one that had no loss is still random.
-    ctc: Renames = {r"ctc\.ctc_lo": "ctc.output" if settings.has_ctc else None}
+    ctc: Renames = {r"ctc\.ctc_lo": "ctc.output" if settings.ctc else None}
     if not settings.has_decoder:
         return _ENCODER | ctc | {r"(dec|att)\.": None}
-    return _ENCODER | ctc | _DECODER | _attention(settings.atype)
+    return _ENCODER | ctc | _DECODER | _attention(settings.values["atype"])
 
 
 def _renamed(name: str, renames: Renames) -> str | None:
@@ -89,8 +90,9 @@ def convert(
 ) -> dict[str, Tensor]:
     """Every parameter of the model that `build` makes, or an error that names what doesn't fit."""
     counts = ("elayers", "dlayers", "layer", "aheads")
-    if large := [name for name in counts if getattr(settings, name, 0) > max(len(weights), 100)]:
-        raise UserError(f"it has too few weights for {large[0]} {getattr(settings, large[0])}.")
+    values = values_of(settings)
+    if large := [name for name in counts if values.get(name, 0) > max(len(weights), 100)]:
+        raise UserError(f"it has too few weights for {large[0]} {values[large[0]]}.")
     with torch.device("meta"):  # a wrong model.json may describe a model too large to make
         shapes = {name: p.shape for name, p in build().named_parameters(remove_duplicate=False)}
     renames, converted, unknown = _renames(settings), dict[str, Tensor](), []

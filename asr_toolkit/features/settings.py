@@ -61,6 +61,12 @@ class FeatureSettings:
     def frames(self, seconds: float) -> int:
         return max(1, round(seconds / self.frame_seconds))
 
+    def samples(self, first: int, end: int) -> slice:
+        """Those that these frames are made from."""
+        return slice(
+            first * self.shift_samples, (end - 1) * self.shift_samples + self.window_samples
+        )
+
     @property
     def fft_size(self) -> int:
         return 1 << (self.window_samples - 1).bit_length()

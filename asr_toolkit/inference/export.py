@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from asr_toolkit.errors import UserError
+from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.files import atomic_path
 from asr_toolkit.models.batch import BLANK, padding_mask
 from asr_toolkit.models.hybrid import HybridModel
@@ -46,6 +47,8 @@ def export(source: Path, out: Path) -> float:
             f"{source} has no CTC head, and only that head can be exported. "
             "Train with --mtlalpha above 0."
         )
+    if not model.cmvn:
+        raise UserError(f"{source} has a front end of its own, and only fbank can be exported.")
     size = 4 * sum(p.numel() for part in (model.encoder, model.ctc) for p in part.parameters())
     if size > MAX_BYTES:
         raise UserError(
@@ -96,7 +99,7 @@ def _metadata(model_file: ModelFile) -> dict[str, str]:
         "tokens": model_file.tokenizer.tokens,
         "unit": model_file.tokenizer.unit,
         "blank": BLANK,
-        "stride": model_file.model.settings.stride,
+        "stride": model_file.model.settings.stride(model_file.features or FeatureSettings()),
         "features": asdict(model_file.features) if model_file.features else None,
     }
     return {name: json.dumps(value, ensure_ascii=False) for name, value in values.items()}
@@ -105,7 +108,7 @@ def _metadata(model_file: ModelFile) -> dict[str, str]:
 def _random_batch(model: HybridModel, lengths: tuple[int, ...]) -> tuple[Tensor, Tensor]:
     """Features with the training set's mean and variance, also in the padding."""
     noise = np.random.default_rng(0).normal(size=(len(lengths), max(lengths), model.bins))
-    features = torch.from_numpy(noise).float() * model.normalizer.std + model.normalizer.mean
+    features = torch.from_numpy(noise).float() * model.frontend.std + model.frontend.mean
     return features, torch.tensor(lengths, device="cpu")
 
 

@@ -74,7 +74,7 @@ class Listener:
             yield batch, *self.searcher.encode([piece.features for _, piece in batch])
 
     def words(self, words: Sequence[Spelling], marks: TokenMarks, piece: Piece) -> list[Word]:
-        stride = self.model.settings.stride
+        stride = self.model.settings.stride(self.cutter.features)
         return timed_words(words, marks, piece, stride, self.cutter.features.frame_seconds)
 
     def span(self, piece: Piece) -> tuple[float, float]:

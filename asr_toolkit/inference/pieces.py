@@ -50,7 +50,7 @@ class Cutter:
 
     @classmethod
     def of(cls, model_file: ModelFile, settings: CutSettings) -> "Cutter":
-        normalizer = model_file.model.normalizer
+        normalizer = model_file.model.frontend
         level = None if normalizer.use_own_mean else float(normalizer.mean.mean()) or None
         return cls(model_file.features, settings, model_file.framing, level)
 

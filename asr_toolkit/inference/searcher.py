@@ -11,6 +11,7 @@ from torch import Tensor
 
 from asr_toolkit.inference.language_files import Phrases, read_hotwords, with_language
 from asr_toolkit.inference.settings import DecodingSetup
+from asr_toolkit.kernels.accelerating import accelerate
 from asr_toolkit.models.runtime import require_gpus
 from asr_toolkit.options import Parser
 from asr_toolkit.search.beam import Hypothesis
@@ -34,6 +35,9 @@ class Searcher:
             self.model_file.model.cuda()
             if self.model_file.lm:
                 self.model_file.lm.model.cuda()
+        accelerate(self.model_file.model)
+        if self.model_file.lm:
+            accelerate(self.model_file.lm.model)
         self._warn_of_greedy_search()
 
     @classmethod

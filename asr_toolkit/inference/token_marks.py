@@ -9,7 +9,8 @@ from torch import Tensor
 
 from asr_toolkit.models.batch import log_softmax, pad
 from asr_toolkit.models.hybrid import HybridModel
-from asr_toolkit.search.alignment import ctc_spans, emission_frames, frames_needed
+from asr_toolkit.models.lengths import ctc_frames_needed
+from asr_toolkit.search.alignment import ctc_spans, emission_frames
 
 WILDCARD_COST = 0.5  # so that a known token wins its own frames from an unknown neighbour
 
@@ -45,7 +46,7 @@ def mark_tokens(
     results = []
     for number, (tokens, length) in enumerate(zip(rows, lengths.tolist(), strict=True)):
         heads, own = [], encoded[number, :length]
-        if model.ctc and frames_needed(tokens) <= length:
+        if model.ctc and ctc_frames_needed(tokens) <= length:
             heads.append(_by_ctc(ctc_scores(model, own, wildcard), tokens))
         # After a wildcard, the decoder doesn't know what was said, and so doubts what follows.
         if attended and not (heads and wildcard in tokens):
@@ -67,16 +68,21 @@ def _by_ctc(log_probs: np.ndarray, tokens: Sequence[int]) -> TokenMarks:
 def _by_attention(
     model: HybridModel, encoded: Tensor, lengths: Tensor, rows: Sequence[Sequence[int]]
 ) -> list[TokenMarks]:
-    """The frames, in order, that the tokens attend to most."""
+    """The frames, in order, that the tokens attend to most. With no attention, even steps."""
     assert model.decoder is not None
     labels, _ = pad([np.array(tokens, np.int64) for tokens in rows], encoded.device)
     logits, steps = model.decoder(encoded, lengths, labels)
     log_probs = log_softmax(logits[:, :-1]).gather(2, labels[:, :, None])[:, :, 0].cpu().numpy()
-    weights = torch.cat(steps, dim=1).clamp(min=1e-8).log().cpu().numpy()
+    weights = torch.cat(steps, dim=1).clamp(min=1e-8).log().cpu().numpy() if steps else None
     results = []
     for number, (tokens, length) in enumerate(zip(rows, lengths.tolist(), strict=True)):
         count = len(tokens)
-        frames = emission_frames(np.zeros((length, count + 1)), weights[number, :count, :length].T)
+        if weights is None:
+            frames = np.arange(count) * length // max(1, count)
+        else:
+            frames = emission_frames(
+                np.zeros((length, count + 1)), weights[number, :count, :length].T
+            )
         results.append(_at_frames(frames, log_probs[number, :count]))
     return results
 

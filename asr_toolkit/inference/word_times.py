@@ -48,7 +48,7 @@ def spellings(tokens: Sequence[int], tokenizer: Tokenizer) -> list[Spelling]:
 
 
 def timed_words(
-    words: Sequence[Spelling], marks: TokenMarks, piece: Piece, stride: int, frame_seconds: float
+    words: Sequence[Spelling], marks: TokenMarks, piece: Piece, stride: float, frame_seconds: float
 ) -> list[Word]:
     """Models mark only a moment of each token, so words are widened over the sound around them."""
     if not words:

@@ -97,7 +97,7 @@ class _Lstm(torch.autograd.Function):
         return None if of_inputs is None else rows.unpack(of_inputs), None, *of_weights
 
 
-def lstm(sequences: Tensor, lengths: Tensor, directions: Sequence[nn.Module]) -> Tensor:
+def lstm(sequences: Tensor, lengths: Tensor, directions: Sequence[nn.RNNBase]) -> Tensor:
     """From (frames, batch, width) to the outputs of a forward and perhaps a backward nn.LSTM."""
-    weights = [weight for direction in directions for weight in direction.parameters()]
+    weights = [weight for direction in directions for weight in direction.all_weights[0]]
     return _Lstm.apply(sequences, _Rows(lengths.numpy(), len(sequences)), *weights)

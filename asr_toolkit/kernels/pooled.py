@@ -13,7 +13,9 @@ from torch import Tensor
 def take_saved(ctx: Any) -> Any:
     """`ctx.saved`, for a backward pass that overwrites or adds up, and so can't be repeated."""
     if not hasattr(ctx, "saved"):
-        raise RuntimeError("on a CPU, a model's output can be backpropagated only once")
+        raise RuntimeError(
+            "on a CPU, an accelerated model's output can be backpropagated only once"
+        )
     return vars(ctx).pop("saved")
 
 
@@ -53,7 +55,7 @@ def pooled(matrix: Tensor) -> Tensor:
     if torch.is_autocast_enabled(matrix.device.type):
         return matrix.to(torch.get_autocast_dtype(matrix.device.type))
     learns = matrix.requires_grad and torch.is_grad_enabled()
-    return _Pool.apply(matrix) if learns and matrix.is_cpu else matrix
+    return _Pool.apply(matrix) if learns and matrix.is_cpu and not _is_pooled(matrix) else matrix
 
 
 def _is_pooled(matrix: Tensor) -> bool:

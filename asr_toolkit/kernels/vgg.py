@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from asr_toolkit.kernels.pooled import take_saved
 from asr_toolkit.kernels.threads import map_on_cores, one_blas_thread
 from asr_toolkit.kernels.vgg_kernels import first_layer, first_layer_gradients, pool, unpool
 from asr_toolkit.kernels.winograd import convolve, filter_components, gradients, turned
-from asr_toolkit.models.encoders import VGG_STRIDE
+from asr_toolkit.models.encoders.settings import VGG_STRIDE
 
 Arrays = list[np.ndarray]
 
@@ -94,7 +94,8 @@ class _Vgg(torch.autograd.Function):
         return None, None, None, *sums
 
 
-def vgg(features: Tensor, lengths: Tensor, parameters: list[Tensor]) -> Tensor:
-    """As `Vgg.forward`, given each convolution's weight and bias. Features get no gradient."""
+def vgg(features: Tensor, lengths: Tensor, convolutions: list[nn.Conv2d]) -> Tensor:
+    """As `Vgg.forward`. Features get no gradient."""
+    parameters: list[Any] = [part for each in convolutions for part in (each.weight, each.bias)]
     learns = torch.is_grad_enabled() and any(parameter.requires_grad for parameter in parameters)
     return _Vgg.apply(features, lengths.tolist(), learns, *parameters).flatten(2).transpose(0, 1)

@@ -10,14 +10,14 @@ from torch import Tensor
 
 BLANK = 0
 
-Encoded = tuple[Tensor, Tensor]  # (batch, encoder frames, eprojs), and its lengths
+Encoded = tuple[Tensor, Tensor]  # (batch, frames, width), and its lengths
 
 
 @dataclass(frozen=True)
 class Batch:
     """Padded utterances. Lengths stay on the CPU, so that using them never waits for a GPU."""
 
-    features: Tensor  # (batch, frames, bins)
+    features: Tensor  # (batch, frames, bins), or (batch, samples) if the front end reads audio
     feature_lengths: Tensor  # (batch,)
     labels: Tensor  # (batch, tokens), padded with blanks
     label_lengths: Tensor  # (batch,)
@@ -54,17 +54,22 @@ def with_ends(labels: Tensor, lengths: Tensor, eos: int) -> tuple[Tensor, Tensor
     return targets, padding_mask(lengths + 1, size, device)
 
 
-def strided_lengths(lengths: Tensor, stride: int) -> Tensor:
-    return (lengths + stride - 1) // stride
+def row_numbers(grid: Tensor) -> Tensor:
+    """(utterances, 1), so that `state[row_numbers(parents), parents]` reorders each beam."""
+    return torch.arange(grid.size(0), device=grid.device)[:, None]
+
+
+def distinct_in_rows(values: Tensor, bound: int) -> tuple[Tensor, Tensor, Tensor]:
+    """For (rows, columns) of numbers below `bound`.
+
+    Gives each row's distinct values, padded with zeros; each value's place there; and their count.
+    """
+    seen = values.new_zeros(len(values), bound).scatter_(1, values, 1).cumsum_(1)
+    places, counts = seen.gather(1, values) - 1, seen[:, -1]
+    distinct = values.new_zeros(len(values), int(counts.max())).scatter_(1, places, values)
+    return distinct, places, counts
 
 
 def log_softmax(logits: Tensor) -> Tensor:
     """Log probabilities in at least float32, also under mixed precision."""
     return logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
-
-
-def tanh_(values: Tensor) -> Tensor:
-    """In place. A CPU's sigmoid is several times faster, but in 16 bits too coarse for this."""
-    if values.is_cpu and values.element_size() > 2:
-        return values.mul_(2).sigmoid_().mul_(2).sub_(1)
-    return values.tanh_()

@@ -1,19 +1,27 @@
 """How weights start."""
 
+import math
+
 import torch
 from torch import nn
+
+from asr_toolkit.models.batch import BLANK
+from asr_toolkit.models.heads.ctc import CtcHead
 
 
 @torch.no_grad()
 def initialize(model: nn.Module, scheme: str) -> None:
     if scheme == "espnet":
         _lecun_normal(model)
-        return
-    # Torch's defaults, except where they would shrink the signal at each of VGG's ReLUs.
     for module in model.modules():
-        if isinstance(module, nn.Conv2d) and module.bias is not None:
+        # Torch's defaults, except where they would shrink the signal at each of VGG's ReLUs.
+        if scheme == "kaiming" and isinstance(module, nn.Conv2d) and module.bias is not None:
             nn.init.kaiming_normal_(module.weight, nonlinearity="relu")
             module.bias.zero_()
+        # Or else the first updates are spent on learning to say blank everywhere.
+        if isinstance(module, CtcHead) and (blank := module.initial_blank):
+            others = module.output.out_features - 1
+            module.output.bias[BLANK] = math.log(others * blank / (1 - blank))
 
 
 def _lecun_normal(model: nn.Module) -> None:

@@ -6,12 +6,12 @@ from torch import Tensor, nn
 
 from asr_toolkit.models.batch import Batch, Losses, log_softmax, with_ends
 from asr_toolkit.models.settings import LmSettings
+from asr_toolkit.models.token_rnn import TokenRnn
 
-LmState = tuple[Tensor, ...]  # outputs, and an LSTM's cells; each (layers, sentences, units)
 _START_RANGE = 0.1
 
 
-class RnnLm(nn.Module):
+class RnnLm(TokenRnn):
     figure_names = ("loss", "perplexity")
 
     def __init__(self, outputs: int, settings: LmSettings) -> None:
@@ -19,6 +19,7 @@ class RnnLm(nn.Module):
         self.settings, self.outputs = settings, outputs
         self.eos = outputs - 1  # also the start symbol
         width, units = settings.embed_unit or settings.unit, settings.unit
+        self.cell_shape = settings.type, settings.layer, units
         kind = nn.LSTM if settings.type == "lstm" else nn.GRU
         between_layers = settings.dropout_rate if settings.layer > 1 else 0
         self.embedding = nn.Embedding(outputs, width)
@@ -32,27 +33,20 @@ class RnnLm(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return self.output.bias.device
-
-    @property
-    def cell_weights(self) -> list[list[nn.Parameter]]:
-        return self.rnn.all_weights
-
-    def read(self, tokens: Tensor, state: LmState | None = None) -> tuple[Tensor, LmState]:
-        """From (steps, sentences) to the top layer's (steps, sentences, units), and the state."""
-        embedded = self.dropout(self.embedding_dropout(self.embedding(tokens)))
-        if isinstance(self.rnn, nn.LSTM):
-            return self.rnn(embedded, state)
-        signals, last = self.rnn(embedded, state[0] if state else None)
-        return signals, (last,)
+        return self.embedding.weight.device
 
     def predict(self, signals: Tensor) -> Tensor:
-        """The next token's log probabilities, from what `read` gave."""
+        """The next token's log probabilities, from the top layer's output."""
         return log_softmax(self.output(self.dropout(signals)))
+
+    def logits_of(self, signals: Tensor, tokens: Tensor) -> Tensor:
+        """Of a few tokens: (tokens,) for all hypotheses, or (hypotheses, tokens)."""
+        return self.output(signals).gather(1, tokens.expand(len(signals), -1))
 
     def forward(self, batch: Batch) -> Losses:
         targets, padding = with_ends(batch.labels, batch.label_lengths, self.eos)
-        signals, _ = self.read(F.pad(batch.labels, (1, 0), value=self.eos).t())
+        embedded = self.embedding(F.pad(batch.labels, (1, 0), value=self.eos).t())
+        signals, _ = self.rnn(self.dropout(self.embedding_dropout(embedded)))
         likelihood = self.predict(signals).gather(2, targets.t()[:, :, None])[:, :, 0]
         losses = -likelihood.masked_fill(padding.t(), 0).sum(0)
         total, sentences = losses.detach().sum(), len(losses)

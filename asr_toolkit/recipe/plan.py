@@ -148,7 +148,7 @@ class Plan:
     def experiment(self) -> Path:
         recipe, training = self._recipe, self._flags.training
         key = digest(training.departures(), recipe.train_dev, self.description().data)
-        name = named(f"{recipe.train_set}_{training.model.etype}_{self._unit}", key)
+        name = named(f"{recipe.train_set}_{training.model.encoder.etype}_{self._unit}", key)
         return EXP / (f"{name}_{recipe.tag}" if recipe.tag else name)
 
     def training(self) -> Step:

@@ -1,7 +1,6 @@
 """Forced alignment: the best path of known tokens through a model's frames."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -13,11 +12,6 @@ _WORST = -30.0  # no frame costs more, so that a wrong stretch of text can be ou
 # two lines. So a line stays unless the model is sure that something else is there.
 LINE_COST, TOKEN_COST, FILLER_COST = 4.0, 2.0, 2.0
 _FILLER, _NO_GATES = -1, np.empty(0, int)
-
-
-def frames_needed(tokens: Sequence[int]) -> int:
-    """CTC takes a frame for each token, and a blank between two that are the same."""
-    return len(tokens) + sum(left == right for left, right in pairwise(tokens))
 
 
 def ctc_spans(log_probs: np.ndarray, tokens: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:

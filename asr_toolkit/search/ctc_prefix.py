@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from asr_toolkit.models.batch import BLANK, padding_mask
-from asr_toolkit.search.ctc_frames import CtcFrames
-from asr_toolkit.search.scorers import Scorer, row_numbers
+from asr_toolkit.models.batch import BLANK, padding_mask, row_numbers
+from asr_toolkit.models.heads.ctc import CtcFrames
+from asr_toolkit.search.scorers import Scorer
 
 _ROUNDING = 1e-3  # far more than two ways of computing a score can differ by
 

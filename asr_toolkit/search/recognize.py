@@ -11,17 +11,14 @@ from asr_toolkit.models.batch import pad, padding_mask
 from asr_toolkit.models.heads.ctc import CtcHead, best_frames, collapse
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.search.beam import Hypothesis, beam_search
-from asr_toolkit.search.ctc_frames import AskedFrames, CtcFrames, WholeFrames
 from asr_toolkit.search.ctc_prefix import CtcPrefixScorer
-from asr_toolkit.search.decoder import DecoderScorer
 from asr_toolkit.search.encoding import encode
 from asr_toolkit.search.fusion import NO_FUSION, Fusion
-from asr_toolkit.search.scorers import Scorer
+from asr_toolkit.search.scorers import HeadScorer, Scorer
 from asr_toolkit.search.settings import SearchSettings, fit_to_model
 from asr_toolkit.search.transducer import transducer_search
 
 MIN_FRAMES = 4  # under about 55 ms, a clip holds no word, and gets the empty hypothesis
-_SMALL_VOCABULARY = 1024  # up to about here, a table of all CTC's probabilities is the faster way
 
 
 @torch.inference_mode()
@@ -61,7 +58,7 @@ def _joint(
     weight, beam = settings.ctc_weight, settings.beam_size
     scorers: list[tuple[float, Scorer]] = []
     if model.decoder and weight < 1:
-        scorers.append((1 - weight, DecoderScorer(model.decoder, encoded, lengths, beam)))
+        scorers.append((1 - weight, HeadScorer(model.decoder, encoded, lengths, beam)))
     # As in ESPnet, attention picks CTC's candidates with no help from a language model. Phrases
     # do help, since they are listed for being unlikely.
     scorers += Fusion(fusion.hotwords).scorers(settings, len(encoded), encoded.device)
@@ -75,13 +72,7 @@ def _joint(
 def _ctc_scorer(
     head: CtcHead, encoded: Tensor, lengths: Tensor, beam: int, few_tokens: bool
 ) -> Scorer:
-    """With `few_tokens`, it will be asked about candidates alone."""
-    frames: CtcFrames
-    if few_tokens and head.output.out_features > _SMALL_VOCABULARY:
-        frames = AskedFrames(head.output, encoded, lengths)
-    else:
-        frames = WholeFrames(head(encoded))
-    return CtcPrefixScorer(frames, lengths, beam, encoded.device)
+    return CtcPrefixScorer(head.frames(encoded, lengths, few_tokens), lengths, beam, encoded.device)
 
 
 def _greedy(model: HybridModel, encoded: Tensor, lengths: Tensor) -> list[list[Hypothesis]]:
@@ -101,7 +92,7 @@ def _rescore(
     found = _joint(model, encoded, lengths, replace(settings, ctc_weight=1.0, nbest=beam), fusion)
     # Each pass holds language and the penalty in full, so any mix of the two does as well.
     scorers = fusion.scorers(settings, len(encoded), encoded.device)
-    scorers.append((1.0, DecoderScorer(model.decoder, encoded, lengths, beam)))
+    scorers.append((1.0, HeadScorer(model.decoder, encoded, lengths, beam)))
     second = sum(share * _forced_scores(scorer, found, beam, model) for share, scorer in scorers)
     results = []
     for hypotheses, scores in zip(found, np.asarray(second).tolist(), strict=True):

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from asr_toolkit.models.lm import RnnLm
-from asr_toolkit.search.cells import TokenGates, step_layers, top_output, zero_layers
+from asr_toolkit.models.token_rnn import Step, top_output
 from asr_toolkit.search.language import State
 from asr_toolkit.storage.lm_file import LmFile
 
@@ -17,20 +17,18 @@ class RnnPredictor:
 
     def __init__(self, model: RnnLm) -> None:
         self.model = model
-        self._token_gates: dict[torch.device, TokenGates] = {}  # the model may move after this
+        self._steps: dict[torch.device, Step] = {}  # the model may move after this
 
     def start(self) -> State:
-        zeros = zero_layers(self.model.cell_weights, 1)
+        zeros = self.model.zero_layers(1)
         return self.read(zeros, np.array([0]), np.array([self.model.eos]))
 
     @torch.no_grad()
     def read(self, state: State, parents: np.ndarray, tokens: np.ndarray) -> State:
-        weights, device = self.model.cell_weights, self.model.device
-        if device not in self._token_gates:
-            weight, _, bias, _ = weights[0]
-            self._token_gates[device] = TokenGates(self.model.embedding, weight, bias)
+        if (device := self.model.device) not in self._steps:
+            self._steps[device] = self.model.stepper()
         rows, ids = (torch.as_tensor(numbers, device=device) for numbers in (parents, tokens))
-        return step_layers(weights, state, rows, self._token_gates[device](ids))
+        return self._steps[device](state, rows, ids)
 
     def next_scores(self, state: State) -> Tensor:
         return self.model.predict(top_output(state))
@@ -44,12 +42,8 @@ class RnnWords:
 
     def __init__(self, lm: LmFile) -> None:
         assert lm.tokenizer.unknown_id is not None
-        self.steps, self.output = RnnPredictor(lm.model), lm.model.output
-        self.words, self.unknown, self.end = (
-            lm.tokenizer.tokens,
-            lm.tokenizer.unknown_id,
-            lm.model.eos,
-        )
+        self.model, self.steps, self.end = lm.model, RnnPredictor(lm.model), lm.model.eos
+        self.words, self.unknown = lm.tokenizer.tokens, lm.tokenizer.unknown_id
 
     def start(self) -> State:
         return self._with_total(self.steps.start())
@@ -58,12 +52,11 @@ class RnnWords:
         return self._with_total(self.steps.read(state[1:], np.arange(len(words)), words))
 
     def scores(self, state: State, words: np.ndarray) -> np.ndarray:
-        logits = (top_output(state) * self.output.weight[words]).sum(1) + self.output.bias[words]
-        return _array(logits - state[0])
+        return self.table(state, words[:, None])[:, 0]
 
     def table(self, state: State, words: np.ndarray) -> np.ndarray:
-        logits = top_output(state) @ self.output.weight[words].t() + self.output.bias[words]
-        return _array(logits - state[0][:, None])
+        tokens = torch.as_tensor(words, device=self.model.device)
+        return _array(self.model.logits_of(top_output(state), tokens) - state[0][:, None])
 
     @torch.inference_mode()
     def unigrams(self) -> np.ndarray:
@@ -75,7 +68,7 @@ class RnnWords:
         return _array(torch.cat([first, second]).double().exp().mean(0).log())
 
     def _with_total(self, state: State) -> State:
-        return (self.output(top_output(state)).logsumexp(1), *state)
+        return (self.model.output(top_output(state)).logsumexp(1), *state)
 
 
 def _array(scores: Tensor) -> np.ndarray:

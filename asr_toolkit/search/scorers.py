@@ -5,6 +5,10 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from asr_toolkit.models.batch import log_softmax
+from asr_toolkit.models.heads.decoder import Decoder
+from asr_toolkit.models.heads.transducer import Transducer
+
 
 class Scorer(Protocol):
     """Made for one batch. It starts with every hypothesis empty."""
@@ -33,24 +37,26 @@ class Scorer(Protocol):
         """
 
     def keep(self, rows: Tensor) -> None:
-        """Forget every utterance but these."""
+        """Forget every utterance but these. `advance` comes next."""
 
     def most_gain(self, steps: int) -> float:
         """A bound on what this many more tokens can add to a hypothesis: 0 for probabilities."""
         return 0.0
 
 
-def row_numbers(grid: Tensor) -> Tensor:
-    """(utterances, 1), so that `state[row_numbers(parents), parents]` reorders each beam."""
-    return torch.arange(grid.size(0), device=grid.device)[:, None]
+class HeadScorer(Scorer):
+    def __init__(
+        self, head: Decoder | Transducer, encoded: Tensor, lengths: Tensor, beam: int
+    ) -> None:
+        self.head, self.state = head, head.start(encoded, lengths, beam)
+        parents = torch.zeros(len(encoded), beam, dtype=torch.long, device=encoded.device)
+        self.advance(parents, torch.full_like(parents, head.eos))
 
+    def next_scores(self) -> Tensor:
+        return log_softmax(self.logits)
 
-def distinct_in_rows(values: Tensor, bound: int) -> tuple[Tensor, Tensor, Tensor]:
-    """For (rows, columns) of numbers below `bound`.
+    def advance(self, parents: Tensor, tokens: Tensor) -> None:
+        self.logits, self.state = self.head.step(self.state, parents, tokens)
 
-    Gives each row's distinct values, padded with zeros; each value's place there; and their count.
-    """
-    seen = values.new_zeros(len(values), bound).scatter_(1, values, 1).cumsum_(1)
-    places, counts = seen.gather(1, values) - 1, seen[:, -1]
-    distinct = values.new_zeros(len(values), int(counts.max())).scatter_(1, places, values)
-    return distinct, places, counts
+    def keep(self, rows: Tensor) -> None:
+        self.state = self.head.reorder(self.state, rows)

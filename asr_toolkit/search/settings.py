@@ -45,9 +45,9 @@ def fit_to_model(settings: SearchSettings, model: ModelSettings) -> SearchSettin
                 "--search rescore needs an attention decoder, and this model is a transducer. "
                 "Pass --search beam or --search greedy."
             )
-        return settings if model.has_ctc else replace(settings, ctc_weight=0.0)
-    if not model.has_ctc and settings.search != "beam":
+        return settings if model.ctc else replace(settings, ctc_weight=0.0)
+    if not model.ctc and settings.search != "beam":
         raise UserError(f"--search {settings.search} needs a CTC head. Pass --search beam.")
-    if not model.has_ctc:
+    if not model.ctc:
         return replace(settings, ctc_weight=0.0)
     return settings if model.has_decoder else replace(settings, ctc_weight=1.0)

@@ -13,7 +13,7 @@ from torch import Tensor
 from asr_toolkit.models.batch import BLANK
 from asr_toolkit.models.heads.transducer import Transducer
 from asr_toolkit.search.beam import Hypothesis
-from asr_toolkit.search.scorers import Scorer, row_numbers
+from asr_toolkit.search.scorers import HeadScorer, Scorer
 from asr_toolkit.search.settings import SearchSettings
 
 _EMPTY = -1  # the number of the prefix with no tokens
@@ -74,37 +74,12 @@ class _Utterance:
         return results
 
 
-class _Grid(Scorer):
-    """The networks' side of the search: where each hypothesis is, and what it has read."""
-
-    def __init__(self, head: Transducer, encoded: Tensor, lengths: Tensor, beam: int) -> None:
-        self.head, self.frames = head, head.frame_projection(encoded)
-        self.rows = row_numbers(encoded)  # into `frames`, which is too large to copy
-        self.last = lengths.to(encoded.device)[:, None] - 1
-        self.times = self.last.new_zeros(len(lengths), beam)
-        history, state = head.step(self.last.new_full((1,), head.start))
-        self.histories = history.expand(len(lengths), beam, -1)
-        self.states = state.expand(len(lengths), beam, -1, -1, -1)
-
-    def next_scores(self) -> Tensor:
-        return self.head.joint(self.frames[self.rows, self.times], self.histories)
-
-    def advance(self, parents: Tensor, tokens: Tensor) -> None:
-        index, moved = (row_numbers(parents), parents), tokens == BLANK
-        self.times = (self.times[index] + moved).minimum(self.last)
-        self.histories, self.states = self.histories[index], self.states[index]
-        grown = (~moved).nonzero(as_tuple=True)
-        if len(grown[0]):
-            after = self.head.step(tokens[grown], self.states[grown])
-            self.histories[grown], self.states[grown] = after
-
-    def keep(self, rows: Tensor) -> None:
-        self.rows, self.last, self.times = self.rows[rows], self.last[rows], self.times[rows]
-        self.histories, self.states = self.histories[rows], self.states[rows]
-
-
 def _move_scores(
-    grid: _Grid, scorers: Sequence[tuple[float, Scorer]], penalty: float, limits: Tensor, step: int
+    grid: HeadScorer,
+    scorers: Sequence[tuple[float, Scorer]],
+    penalty: float,
+    limits: Tensor,
+    step: int,
 ) -> Tensor:
     """(utterances, beam, outputs). The last frame's blank is the end, and takes its column."""
     scores = grid.next_scores().double()
@@ -112,7 +87,7 @@ def _move_scores(
     scores.add_(penalty)[:, :, -1] = blank
     for weight, scorer in scorers:
         scores.add_(scorer.next_scores(), alpha=weight)
-    counts, at_last = step - grid.times, grid.times == grid.last
+    counts, at_last = step - grid.state.times, grid.state.times == grid.state.last
     scores[:, :, BLANK] = blank.masked_fill_(at_last, -torch.inf)
     scores[:, :, -1].masked_fill_(~at_last | (counts < limits[:, :1]), -torch.inf)
     scores[:, :, 1:-1].masked_fill_((counts >= limits[:, 1:])[:, :, None], -torch.inf)
@@ -137,10 +112,10 @@ def transducer_search(
     settings: SearchSettings,
 ) -> list[list[Hypothesis]]:
     """Each utterance's n best. `scorers` are made for `settings.beam_size`: 1 is greedy search."""
-    beam, outputs, eos, device = settings.beam_size, head.outputs, head.start, encoded.device
+    beam, outputs, eos, device = settings.beam_size, head.outputs, head.eos, encoded.device
     active = utterances = [_Utterance(frames, eos, settings) for frames in lengths.tolist()]
     limits = torch.tensor([(one.min_tokens, one.max_tokens) for one in active], device=device)
-    grid = _Grid(head, encoded, lengths, beam)
+    grid = HeadScorer(head, encoded, lengths, beam)
     followers: list[Scorer] = [grid, *(scorer for _, scorer in scorers)]
     totals = torch.full((len(active), beam), -torch.inf, dtype=torch.float64, device=device)
     totals[:, 0] = 0

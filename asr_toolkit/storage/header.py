@@ -9,7 +9,7 @@ from typing import Any
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.features.settings import FeatureSettings
-from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.models.settings import ModelSettings, model_fields
 from asr_toolkit.options import flag
 from asr_toolkit.text.tokenizer import Tokenizer
 
@@ -66,7 +66,10 @@ def read_plain_values(path: Path, kind: str, version: int) -> dict[str, Any]:
 
 def stored_settings[Kind](path: Path, kind: type[Kind], values: Mapping[str, Any]) -> Kind:
     """A file's settings, if this release knows them all."""
-    choices = {field.name: field.metadata["choices"] for field in fields(kind)}  # type: ignore[arg-type]
+    choices = {
+        field.name: field.metadata["choices"]
+        for field in (model_fields().values() if kind is ModelSettings else fields(kind))
+    }  # type: ignore[arg-type]
     for name, value in values.items():
         if name not in choices or value not in (choices[name] or [value]):
             what = "the encoder" if name == "etype" else "the setting"

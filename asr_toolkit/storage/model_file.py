@@ -33,7 +33,7 @@ class ModelFile:
 
     def save(self, path: Path) -> None:
         content: dict[str, Any] = {
-            "architecture": asdict(self.model.settings),
+            "architecture": self.model.settings.values,
             "bins": self.model.bins,
             "tokenizer": self.tokenizer.to_spec(),
             "features": asdict(self.features) if self.features else None,
@@ -69,7 +69,7 @@ class ModelFile:
         ngram = Ngram.from_content(content["ngram"]) if content["ngram"] else None
         hotwords = tuple(content["hotwords"].splitlines())
         search, usual = content["search"], content["usual_frames"]
-        is_bare_import = not (usual or model.normalizer.mean.any())
+        is_bare_import = not (usual or model.frontend.mean.any())
         normalised = content.get("takes_normalised", is_bare_import)  # 0.2.0 didn't record it
         framing = Framing(**content["framing"]) if content.get("framing") else None
         if features and usual and not framing:  # 0.2.0 recorded only this

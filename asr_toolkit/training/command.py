@@ -32,7 +32,11 @@ def run_training(
     stop = StopRequest()
     if started_by_launcher():
         end_with_launcher()
-        for module in ("espnet_flags", "training.sources"):  # the launcher gave their notes
+        for module in (
+            "espnet_flags",
+            "training.settings",
+            "training.sources",
+        ):  # the launcher gave their notes
             logging.getLogger(f"asr_toolkit.{module}").disabled = True
     job = make_job(arguments)
     placement = find_placement(job.setup.run, job.outdir)

@@ -10,15 +10,7 @@ _SECONDS_BETWEEN_REDRAWS = 0.5
 _ROWS_BETWEEN_HEADINGS = 40
 _BAR, _CELL = 20, 7  # characters
 _SETS = {"main/": "training", "validation/main/": "validation"}
-_HEADINGS = {
-    "loss": "loss",
-    "loss_ctc": "ctc",
-    "loss_att": "att",
-    "loss_trans": "trans",
-    "acc": "acc%",
-    "cer_ctc": "cer%",
-    "perplexity": "ppl",
-}
+_HEADINGS = {"acc": "acc%", "cer_ctc": "cer%", "perplexity": "ppl"}
 
 
 class Console:
@@ -39,7 +31,7 @@ class Console:
         """A row for an entry of the `log`."""
         self.clear()
         if not self._rows % _ROWS_BETWEEN_HEADINGS:
-            headings = _cells([_HEADINGS[name] for name in self._figures])
+            headings = _cells([_heading(name) for name in self._figures])
             print(_row("", "", "", [title.center(len(headings)) for title in _SETS.values()]))
             print(_row("epoch", "update", "time", [headings] * len(_SETS)))
         self._rows += 1
@@ -80,6 +72,10 @@ class Console:
         return -(-update // self._updates_per_epoch)
 
 
+def _heading(name: str) -> str:
+    return _HEADINGS.get(name) or name.removeprefix("loss_")[: _CELL - 1]
+
+
 def _row(epoch: object, update: object, clock: str, groups: Sequence[str]) -> str:
     return " |".join([f"{epoch:>5}{update:>9}{clock:>10}", *groups]).rstrip(" |")
 
@@ -92,7 +88,7 @@ def _number(name: str, value: float | None) -> str:
     """With as many decimals as fit, up to three, or one for a percentage."""
     if value is None:
         return ""
-    value, most = (100 * value, 1) if _HEADINGS[name].endswith("%") else (value, 3)
+    value, most = (100 * value, 1) if _heading(name).endswith("%") else (value, 3)
     texts = (f"{value:.{decimals}f}" for decimals in range(most, -1, -1))
     return next((text for text in texts if len(text) < _CELL), f"{value:.0e}")
 

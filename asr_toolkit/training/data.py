@@ -16,7 +16,6 @@ from asr_toolkit.batching.trimming import Trimmer
 from asr_toolkit.corpus.screening import HOW_TO_SEGMENT, MAX_TRAINING_SECONDS
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.features.settings import FeatureSettings
-from asr_toolkit.models.settings import ModelSettings
 from asr_toolkit.options import flag
 from asr_toolkit.storage.header import ModelHeader
 from asr_toolkit.text.tokenizer import Tokenizer
@@ -24,16 +23,15 @@ from asr_toolkit.training.settings import TrainingSetup
 
 logger = logging.getLogger(__name__)
 
-_MAX_FRAMES = 100 * MAX_TRAINING_SECONDS
-_TOO_LONG = f"over {_MAX_FRAMES} frames long"
+_TOO_LONG = f"over {MAX_TRAINING_SECONDS} s long"
 
 
 @dataclass(frozen=True)
 class DataSet:
     index: Index
     batches: list[np.ndarray]  # of utterance numbers
-    left_out: np.ndarray  # utterances that are too long, or that the model can't align
-    ctc_stride: int = 0  # so that augmentation can keep the others long enough
+    shortest: np.ndarray  # for each utterance, the fewest frames that the model can align it with
+    left_out: np.ndarray  # utterances that have fewer, or are too long
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class TrainingData:
         lines = []
         for part in (self.train, self.valid):
             index, numbers = part.index, part.left_out.tolist()
-            is_long = index.frames[part.left_out] > _MAX_FRAMES
+            is_long = index.frames[part.left_out] >= part.shortest[part.left_out]
             for chosen, cause, advice in (
                 (part.left_out[~is_long], "too short for their transcripts", ""),
                 (part.left_out[is_long], _TOO_LONG, f" To use one, segment it. {HOW_TO_SEGMENT}"),
@@ -87,12 +85,10 @@ def open_data(train: Path, valid: Path, dictionary: Path, setup: TrainingSetup) 
             raise UserError(f"{path} was made with another dictionary than {dictionary}.")
     if header:  # it knows the units even when the dictionary was copied without its record
         tokenizer = Tokenizer.from_spec(header["tokenizer"])
-    train_set, valid_set = (
-        _open_set(path, dictionary, tokenizer, setup) for path in (train, valid)
-    )
-    bins, features = train_set.index.bins, header.get("features")
+    indexes = [_open_index(path, dictionary, len(tokenizer.tokens)) for path in (train, valid)]
+    bins, features = indexes[0].bins, header.get("features")
     known = features and valid_header.get("features")
-    if valid_set.index.bins != bins or (known and features != valid_header["features"]):
+    if indexes[1].bins != bins or (known and features != valid_header["features"]):
         raise UserError(f"{train} and {valid} have different features. Make both the same way.")
     for source in setup.sources:
         if source.gives_features:
@@ -100,10 +96,11 @@ def open_data(train: Path, valid: Path, dictionary: Path, setup: TrainingSetup) 
             features = features or (source.model.features and asdict(source.model.features))
     cmvn = header.get("cmvn") or {"mean": [0.0] * bins, "std": [1.0] * bins}
     mean, std = (np.array(cmvn[name], np.float32) for name in ("mean", "std"))
-    trimmer = None
-    if features:
-        settings = FeatureSettings(**features)
-        trimmer = Trimmer.measure(train_set.index, settings, train_set.ctc_stride)
+    settings, reads_audio = FeatureSettings(**features or {}), setup.model.frontend.reads_audio
+    train_set, valid_set = (
+        _plan_set(each, len(tokenizer.tokens), settings, setup) for each in indexes
+    )
+    trimmer = Trimmer.measure(train_set.index, settings, reads_audio) if features else None
     return TrainingData(train_set, valid_set, tokenizer, features, mean, std, trimmer)
 
 
@@ -120,8 +117,8 @@ def _require_same_features(
         )
 
 
-def _open_set(path: Path, dictionary: Path, tokenizer: Tokenizer, setup: TrainingSetup) -> DataSet:
-    index, outputs = Index.open(path), len(tokenizer.tokens)
+def _open_index(path: Path, dictionary: Path, outputs: int) -> Index:
+    index = Index.open(path)
     if len(index.token_counts) >= outputs:
         raise UserError(
             f"{path}: utterance {index.first_with_token_from(outputs - 1)} has a token id beyond "
@@ -132,26 +129,28 @@ def _open_set(path: Path, dictionary: Path, tokenizer: Tokenizer, setup: Trainin
             f"{path} was made for {index.outputs} outputs, but {dictionary} gives {outputs} (its "
             "lines, blank and end). Pass the dictionary that it was made with."
         )
-    if (index.frames > _MAX_FRAMES).all():
+    return index
+
+
+def _plan_set(
+    index: Index, outputs: int, features: FeatureSettings, setup: TrainingSetup
+) -> DataSet:
+    path, model, longest = index.path, setup.model, features.frames(MAX_TRAINING_SECONDS)
+    if (index.frames > longest).all():
         raise UserError(f"{path}: every utterance is {_TOO_LONG}. Segment each. {HOW_TO_SEGMENT}")
-    fits = _can_align(index, setup.model) & (index.frames <= _MAX_FRAMES)
-    usable = np.flatnonzero(fits)
-    if not len(usable):
+    needed = np.maximum(index.ctc_frames * bool(model.ctc), 1)
+    shortest = np.searchsorted(model.output_lengths(np.arange(longest + 1), features), needed)
+    fits = (shortest <= index.frames) & (index.frames <= longest)
+    if not len(usable := np.flatnonzero(fits)):
         raise UserError(
-            f"{path}: every utterance is too short for its transcript, at {setup.model.stride} "
-            f"frames an encoder frame: {some_of([index.id(n) for n in range(len(index))])}. "
+            f"{path}: every utterance is too short for its transcript, at "
+            f"{model.stride(features):g} frames an encoder frame: "
+            f"{some_of([index.id(n) for n in range(len(index))])}. "
             "Use larger units or less subsampling."
         )
     frames, tokens = index.frames[usable], index.label_counts[usable]
     batches = make_batches(frames, tokens, index.bins, outputs, setup.batch)
-    stride = setup.model.stride if setup.model.has_ctc else 0
-    return DataSet(index, [usable[batch] for batch in batches], np.flatnonzero(~fits), stride)
-
-
-def _can_align(index: Index, model: ModelSettings) -> np.ndarray:
-    """CTC needs a frame for each token, and one more for the blank between equal neighbours."""
-    needed = index.label_counts + index.repeats if model.has_ctc else 0
-    return -(-index.frames // model.stride) >= np.maximum(needed, 1)
+    return DataSet(index, [usable[batch] for batch in batches], shortest, np.flatnonzero(~fits))
 
 
 def _digest(value: Any) -> str:

@@ -8,11 +8,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from asr_toolkit.errors import UserError
+from asr_toolkit.kernels.accelerating import accelerate
 from asr_toolkit.models.batch import log_softmax
 from asr_toolkit.models.heads.ctc import ctc_losses
+from asr_toolkit.models.heads.settings import TransducerSettings
 from asr_toolkit.models.heads.transducer import Transducer
 from asr_toolkit.models.runtime import mixed_precision
-from asr_toolkit.models.settings import ModelSettings
 
 
 def _convolution(values: Tensor) -> Tensor:
@@ -34,7 +35,7 @@ def _ctc_loss(values: Tensor) -> Tensor:
 
 def _transducer_loss(values: Tensor) -> Tensor:
     with values.device:
-        head = Transducer(8, ModelSettings(eprojs=8, dunits=8, joint_dim=8))
+        head = accelerate(Transducer(8, 8, TransducerSettings(dunits=8, joint_dim=8)))
     return head(values, *_targets(values.device))
 
 

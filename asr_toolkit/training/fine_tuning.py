@@ -1,7 +1,6 @@
 """Loading parts of a trained recognizer into a new one, whose dictionary may differ."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 import torch
@@ -16,13 +15,11 @@ from asr_toolkit.training.sources import Source
 
 # The start of the names of each part's weights. Attention is also a part of the decoder.
 PREFIXES = {
-    "enc": ("encoder.", "normalizer."),
+    "enc": ("encoder.", "frontend."),
     "dec": ("decoder.", "transducer."),
     "att": ("decoder.attention.",),
     "ctc": ("ctc.",),
 }
-# Settings that change what a part computes, and yet no weight's name or shape.
-_UNSEEN = {"enc": ("feature_norm", "residual", "layer_strides", "eheads", "ewindow")}
 
 
 @torch.no_grad()
@@ -32,7 +29,9 @@ def load_parts(target: ModelFile, source: Source, manifest: Path) -> str:
     ours, theirs = target.model.state_dict(), trained.model.state_dict()
     prefixes = tuple(prefix for part in source.parts for prefix in PREFIXES[part])
     if source.gives_features and not _takes_its_statistics(target, trained, manifest):
-        prefixes = tuple(prefix for prefix in prefixes if prefix != "normalizer.")
+        prefixes = tuple(prefix for prefix in prefixes if prefix != "frontend.")
+    for weights in (ours, theirs):
+        weights.pop("decoder.smoothing_target", None)  # which is the new corpus's
     names = [name for name in ours if name.startswith(prefixes)]
     by_token = _rows_by_token(target.model).intersection(names)
     misfits = [
@@ -41,15 +40,13 @@ def load_parts(target: ModelFile, source: Source, manifest: Path) -> str:
         if name not in ours
         or name not in theirs
         or ours[name].shape[name in by_token :] != theirs[name].shape[name in by_token :]
-    ] + [
-        name
-        for part in source.parts
-        for name in _UNSEEN.get(part, ())
-        if getattr(target.model.settings, name) != getattr(trained.model.settings, name)
     ]
+    given, had = target.model.settings, trained.model.settings
+    if source.gives_features:  # some settings change what it computes, and yet no weight's shape
+        new, old = (one.frontend.essentials() | one.encoder.essentials() for one in (given, had))
+        misfits += [name for name in old if new.get(name) != old[name]]
     if misfits or not names:
-        given, had = asdict(target.model.settings), asdict(trained.model.settings)
-        settings = [f"{flag(name)} {value}" for name, value in had.items() if value != given[name]]
+        settings = [f"{flag(n)} {v}" for n, v in had.values.items() if v != given.values.get(n)]
         raise UserError(
             f"{flag(source.option)} {source.model.path} doesn't fit this model: "
             + (f"they differ in {some_of(misfits, 2)}" if names else "neither has such a part")
@@ -65,9 +62,9 @@ def load_parts(target: ModelFile, source: Source, manifest: Path) -> str:
     count = sum(p.numel() for name, p in target.model.named_parameters() if name in names)
     report = f"Loaded {', '.join(parts)} from {source.model.path}: {count:,} weights."
     if by_token:
-        new = [token for token in target.tokenizer.tokens if token not in old_ids]
-        report += f" {len(rows) - len(new)} outputs keep their rows"
-        report += f", and {len(new)} are new: {some_of(new)}." if new else "."
+        added = [token for token in target.tokenizer.tokens if token not in old_ids]
+        report += f" {len(rows) - len(added)} outputs keep their rows"
+        report += f", and {len(added)} are new: {some_of(added)}." if added else "."
     return report
 
 
@@ -80,7 +77,9 @@ def _old_ids(old: Sequence[str], new: Sequence[str]) -> dict[str, int]:
 
 def _takes_its_statistics(target: ModelFile, trained: ModelFile, manifest: Path) -> bool:
     """ESPnet's dumps are already normalised, so a model of theirs may have no statistics."""
-    data_has, model_has = (bool(one.model.normalizer.mean.any()) for one in (target, trained))
+    if not (target.model.cmvn and trained.model.cmvn):
+        return True
+    data_has, model_has = bool(target.model.cmvn.mean.any()), bool(trained.model.cmvn.mean.any())
     if not data_has:
         require_expected_levels(trained, manifest)
     return model_has or (trained.features is not None and not trained.takes_normalised)

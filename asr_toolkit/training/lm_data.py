@@ -26,7 +26,7 @@ def open_text(arguments: argparse.Namespace, batching: BatchSettings) -> Trainin
     for texts in (train, valid):
         index = index_texts(texts, tokenizer, arguments.outdir)
         batches = make_batches(index.frames, index.label_counts, 0, len(tokenizer.tokens), batching)
-        sets.append(DataSet(index, batches, left_out=np.zeros(0, int)))
+        sets.append(DataSet(index, batches, index.frames, left_out=np.zeros(0, int)))
     return TrainingData(sets[0], sets[1], tokenizer, None, nothing, nothing)
 
 

@@ -77,11 +77,11 @@ class Trainer:
         self, part: DataSet, update: list[np.ndarray], augmentation: Augmentation | None = None
     ) -> list[list[Example]]:
         pieces = shard(update, part.index.frames, self.workers.rank, self.workers.size)
-        trimmer = self.data.trimmer
-        return [
-            [load_example(self.loader, part.index, n, augmentation, trimmer) for n in piece]
-            for piece in pieces
-        ]
+        return [[self._load(part, number, augmentation) for number in piece] for piece in pieces]
+
+    def _load(self, part: DataSet, number: int, augmentation: Augmentation | None) -> Example:
+        shortest, trimmer = int(part.shortest[number]), self.data.trimmer
+        return load_example(self.loader, part.index, number, shortest, trimmer, augmentation)
 
     def _train_epoch(self) -> bool:
         """Do what is left of the epoch. False when a signal ends it."""
@@ -89,9 +89,7 @@ class Trainer:
         seed, run = setup.optimizer.seed, setup.run
         updates = epoch_updates(train.batches, setup.batch, seed, progress.epoch)
         remaining = updates[progress.iteration - progress.epoch * len(updates) :]
-        augmentation = Augmentation(
-            setup.augment, self.data.mean, seed, progress.epoch, train.ctc_stride
-        )
+        augmentation = Augmentation(setup.augment, self.data.mean, seed, progress.epoch)
         loaded = self.loader.prefetch(lambda u: self._load_shard(train, u, augmentation), remaining)
         self.model.train()
         for update, pieces in zip(remaining, loaded, strict=True):
@@ -172,7 +170,8 @@ class Trainer:
         group["eps"] = max(group["eps"] * settings.eps_decay, MIN_EPS)
         if self.workers.is_leader and self.models.path(best).exists():
             logger.info(f"Validation got worse: back to epoch {best}, with eps {group['eps']:g}.")
-            self.model.load_state_dict(self.models.load(best).model.state_dict())
+            # Not strict, since a model file leaves out the user's own losses.
+            self.model.load_state_dict(self.models.load(best).model.state_dict(), strict=False)
         self.workers.copy_from_leader(self.model)
 
     def _report(self, validation: dict[str, float]) -> None:
@@ -203,7 +202,7 @@ class Trainer:
             return {}
         valid, plots = self.data.valid, {}
         for number in np.concatenate(valid.batches)[: self.setup.run.num_save_attention].tolist():
-            example = load_example(self.loader, valid.index, number, trimmer=self.data.trimmer)
+            example = self._load(valid, number, None)
             for weights in self.model.attention_weights(collate([example], self.workers.device)):
                 plots[example.id] = weights.cpu().numpy()
         return plots

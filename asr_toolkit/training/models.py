@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from asr_toolkit.features.settings import FeatureSettings
+from asr_toolkit.kernels.accelerating import accelerate
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.models.lm import RnnLm
 from asr_toolkit.models.settings import LmSettings
@@ -29,6 +30,8 @@ def first_model(job: Job, device: torch.device) -> tuple[SavedModel, list[str]]:
         loaded = [load_parts(saved, source, job.data.train.index.path) for source in setup.sources]
     is_double = setup.optimizer.train_dtype == "float64"
     saved.model.to(device, torch.float64 if is_double else torch.float32)
+    if not setup.run.plain:
+        accelerate(saved.model)
     return saved, loaded
 
 
@@ -42,12 +45,13 @@ def _recognizer(job: Job) -> ModelFile:
     data, settings = job.data, job.setup.model
     index, outputs = data.train.index, len(data.tokenizer.tokens)
     model = HybridModel(index.bins, outputs, settings)
-    model.normalizer.mean.copy_(torch.from_numpy(data.mean))
-    model.normalizer.std.copy_(torch.from_numpy(data.std))
-    if settings.lsm_type == "unigram":
+    if model.cmvn:
+        model.cmvn.mean.copy_(torch.from_numpy(data.mean))
+        model.cmvn.std.copy_(torch.from_numpy(data.std))
+    if model.decoder and settings.decoder.lsm_type == "unigram":
         counts = np.pad(index.token_counts, (0, outputs - len(index.token_counts))).clip(min=1)
         counts[0], counts[-1] = 0, len(index)  # never a blank; one end an utterance
-        model.smoothing_target.copy_(torch.from_numpy(counts / counts.sum()))
+        model.decoder.smoothing_target.copy_(torch.from_numpy(counts / counts.sum()))
     features = FeatureSettings(**data.features) if data.features else None
     framing = data.trimmer.framing if data.trimmer else None
     return ModelFile(model, data.tokenizer, features, framing=framing)

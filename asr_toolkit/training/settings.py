@@ -1,8 +1,9 @@
 """The flags of `asrtk train`, which a recipe can check without torch."""
 
 import argparse
+import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,8 @@ from asr_toolkit.batching.settings import AugmentSettings, BatchSettings, read_p
 from asr_toolkit.errors import UserError
 from asr_toolkit.espnet_flags import TRAINING_FLAGS, accept_espnet_flags, note_unused_flags
 from asr_toolkit.first_defaults import departures
-from asr_toolkit.models.settings import LmSettings, ModelSettings
-from asr_toolkit.options import Parser, setting, settings_from
+from asr_toolkit.models.settings import LmSettings, ModelSettings, add_model_flags
+from asr_toolkit.options import Parser, setting, settings_from, values_of
 from asr_toolkit.training.sources import (
     Source,
     StartSettings,
@@ -19,6 +20,8 @@ from asr_toolkit.training.sources import (
     parts_of,
     read_sources,
 )
+
+logger = logging.getLogger(__name__)
 
 LENGTH_SETTINGS = ("epochs", "patience", "early_stop_criterion")
 MIN_EPS = 1e-30  # much less is zero in float32, and a weight with no gradient would get 0 / 0
@@ -105,6 +108,7 @@ class RunSettings:
     device: str = setting("auto", "cpu runs the workers on CPU cores", choices=("auto", "cpu"))
     num_nodes: int = setting(1, "machines, each with --ngpu workers", minimum=1)
     dist_backend: str = setting("nccl", "how workers on GPUs talk", choices=("nccl", "gloo"))
+    plain: bool = setting(False, "run torch's own layers, without our faster forms of them")
     snapshot_minutes: float = setting(10.0, "time between snapshots within an epoch", minimum=0)
     save_interval_iters: int = setting(0, "also take one every so many updates", minimum=0)
     keep_snapshots: int = setting(2, "snapshots kept", minimum=1)
@@ -130,7 +134,7 @@ class TrainingSetup[Architecture: (ModelSettings, LmSettings)]:
 
     def identity(self) -> dict[str, Any]:
         """The settings that change the model or its data."""
-        values = {name: value for group in self._groups for name, value in asdict(group).items()}
+        values = {name: value for group in self._groups for name, value in values_of(group).items()}
         return values | dict.fromkeys(("init", "enc_init", "dec_init")) | self._starts
 
     def departures(self) -> dict[str, Any]:
@@ -173,11 +177,16 @@ def recognizer_setup(arguments: argparse.Namespace) -> TrainingSetup[ModelSettin
     if arguments.preprocess_conf:
         values = values | read_preprocess_conf(Path(arguments.preprocess_conf))
     note_unused_flags(values, TRAINING_FLAGS)
-    model = settings_from(ModelSettings, values)
+    model = ModelSettings(**values)
     sources = read_sources(settings_from(StartSettings, values))
     if arguments.init:
         model = inherit_architecture(sources[0].model, model)
-    return replace(setup_from(model, values), sources=sources)
+    setup = replace(setup_from(model, values), sources=sources)
+    if model.ctc and model.ctc.interctc_weight and not model.early_ctc_share:
+        logger.info(f"Note: --interctc-weight has no effect with --etype {model.encoder.etype}.")
+    if model.frontend.reads_audio and departures(setup.augment).keys() - {"sampling_probability"}:
+        logger.info("Note: the front end reads audio, so there are no features to augment.")
+    return setup
 
 
 def trainer_parser(prog: str, description: str) -> Parser:
@@ -206,9 +215,9 @@ def training_parser() -> Parser:
     # Configs name the RNN model this way; any other module is a model that doesn't exist here.
     rnn_module = "espnet.nets.pytorch_backend.e2e_asr:E2E"
     parser.add_argument("--model-module", choices=[rnn_module], help=argparse.SUPPRESS)
-    for kind in (ModelSettings, BatchSettings, AugmentSettings, OptimizerSettings, RunSettings):
+    add_model_flags(parser)
+    for kind in (BatchSettings, AugmentSettings, OptimizerSettings, RunSettings, StartSettings):
         parser.add_settings(kind)
-    parser.add_settings(StartSettings)
     accept_espnet_flags(parser, TRAINING_FLAGS)
     return parser
 

@@ -1,23 +1,18 @@
 """The trained models that a run starts from, and what it inherits from them. No torch."""
 
 import logging
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from asr_toolkit.errors import UserError, some_of
-from asr_toolkit.models.settings import ModelSettings
-from asr_toolkit.options import flag, setting
+from asr_toolkit.models.settings import ModelSettings, model_fields
+from asr_toolkit.options import flag, setting, values_of
 from asr_toolkit.storage.header import ModelHeader
 from asr_toolkit.text.settings import SUBWORDS, UnitSettings
 
 logger = logging.getLogger(__name__)
 
 PARTS = ("enc", "dec", "att", "ctc")
-# These shape no weight, so fine-tuning may change them.
-_NOT_INHERITED = (
-    *("dropout_rate", "dropout_rate_decoder", "lsm_type", "lsm_weight", "initializer"),
-    *("initial_blank", "interctc_weight"),
-)
 
 
 def parts_of(option: str, text: str) -> list[str]:
@@ -90,16 +85,18 @@ def choose_units(
 
 def inherit_architecture(source: ModelHeader, given: ModelSettings) -> ModelSettings:
     theirs = source.architecture
-    same_heads = (theirs.has_ctc, theirs.mtlalpha < 1) == (given.has_ctc, given.mtlalpha < 1)
-    own = (*_NOT_INHERITED, *["mtlalpha"] * same_heads)
-    settings = replace(theirs, **{name: getattr(given, name) for name in own})
+    own = [name for name, field in model_fields().items() if field.metadata["for_training"]]
+    if (bool(theirs.ctc), bool(theirs.decoder)) == (bool(given.ctc), bool(given.decoder)):
+        own.append("mtlalpha")
+    inherited = {name: value for name, value in theirs.values.items() if name not in own}
+    settings = ModelSettings(**given.values | inherited)
     note_inherited(source, given, settings)
     return settings
 
 
 def note_inherited(source: ModelHeader, given: object, inherited: object) -> None:
     """Say which of the user's settings give way to the model's."""
-    asked, taken, usual = map(asdict, (given, inherited, type(given)()))  # type: ignore[arg-type]
-    lost = [name for name in asked if asked[name] not in (taken[name], usual[name])]
+    asked, taken, usual = map(values_of, (given, inherited, type(given)()))
+    lost = [name for name in taken if asked.get(name) not in (None, taken[name], usual.get(name))]
     if changes := [f"{flag(name)} {taken[name]} (not {asked[name]})" for name in lost]:
         logger.info(f"Note: {source.path} sets {some_of(changes)}.")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from asr_toolkit.batching.augment import spec_augment, vary_voice
+from asr_toolkit.batching.augment import perturb, spec_augment
 from asr_toolkit.batching.settings import AugmentSettings
 from asr_toolkit.errors import UserError
 from asr_toolkit.training.settings import parse_training
@@ -67,7 +67,7 @@ def test_espnets_preprocess_file_is_read(tmp_path):
 
 def voices(features=FEATURES, fewest_frames=1, **options):
     settings, rng = AugmentSettings(**options), np.random.default_rng(0)
-    return [vary_voice(features.copy(), fewest_frames, settings, rng) for _ in range(200)]
+    return [perturb(features.copy(), fewest_frames, settings, rng) for _ in range(200)]
 
 
 def test_the_voice_stays_unless_asked():

@@ -26,7 +26,7 @@ def test_the_cached_index_equals_the_manifest(path, monkeypatch):
     monkeypatch.delattr(index_module, "_build")
     cached = Index.open(path)
     assert rows(cached) == expected
-    assert cached.repeats[-1] == 3
+    assert cached.ctc_frames[-1] == 8
     assert cached.token_counts[4] == sum(ids.count(4) for _, ids in MADE.values())
 
 

@@ -42,8 +42,8 @@ def own_folder(tmp_path, monkeypatch):
 
 def saved_model(features=FEATURES, **settings):
     model = tiny_model(**settings)
-    model.normalizer.mean.normal_()
-    model.normalizer.std.uniform_(0.5, 2)
+    model.frontend.mean.normal_()
+    model.frontend.std.uniform_(0.5, 2)
     ModelFile(model, TOKENIZER, features).save(Path("model.asr"))
     return model
 

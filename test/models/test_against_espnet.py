@@ -13,8 +13,8 @@ from training_runs import Dump, utterances
 from asr_toolkit import load_model
 from asr_toolkit.cli import main
 from asr_toolkit.models.batch import Batch
-from asr_toolkit.models.encoders import RECURRENT_ENCODERS
-from asr_toolkit.models.settings import ATTENTION_TYPES
+from asr_toolkit.models.encoders.settings import RECURRENT_ENCODERS
+from asr_toolkit.models.heads.settings import ATTENTION_TYPES
 from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.settings import SearchSettings
 from asr_toolkit.storage.lm_file import LmFile

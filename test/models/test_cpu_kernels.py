@@ -14,14 +14,16 @@ import threadpoolctl
 import torch
 from tiny_models import batch_of, random_examples, tiny_model
 
+from asr_toolkit import accelerate
 from asr_toolkit.kernels.threads import one_blas_thread
 from asr_toolkit.kernels.vectors import kernel
 from asr_toolkit.models.batch import padding_mask
 from asr_toolkit.models.encoders.recurrent import RecurrentLayer
+from asr_toolkit.models.encoders.settings import RecurrentSettings
 from asr_toolkit.models.encoders.vgg import Vgg
 from asr_toolkit.models.heads.attention.additive import Additive
+from asr_toolkit.models.heads.settings import ATTENTION_TYPES, AttentionSettings
 from asr_toolkit.models.initialization import initialize
-from asr_toolkit.models.settings import ATTENTION_TYPES, ModelSettings
 
 WIDE = {"vgg_channels": 16, "eunits": 16, "adim": 16, "aheads": 2}
 
@@ -61,7 +63,7 @@ def assert_same_in_float64(name, module, run, *inputs):
 
     wide = [one.detach().double().requires_grad_(one.requires_grad) for one in inputs]
     plain_used, plain = result_and_gradients(copy.deepcopy(module).double(), wide)
-    used, compiled = result_and_gradients(module, inputs)
+    used, compiled = result_and_gradients(accelerate(module), inputs)
     assert used and not plain_used
     for found, expected in zip(compiled, plain, strict=True):
         assert (found - expected).abs().max() <= 3e-5 * expected.abs().max()
@@ -96,7 +98,7 @@ def test_vgg_in_several_pieces():
 @pytest.mark.parametrize("etype", ["lstm", "blstm"])
 def test_lstm(rng, etype):
     sequences, lengths, real = padded_noise(rng, 30, 7)
-    layer = RecurrentLayer(7, ModelSettings(etype=etype, eunits=16 * int(rng.integers(1, 6))))
+    layer = RecurrentLayer(7, RecurrentSettings(etype=etype, eunits=16 * int(rng.integers(1, 6))))
     saturating = sequences * rng.choice([1, 30])
 
     def run(layer, sequences):
@@ -109,7 +111,7 @@ def test_lstm(rng, etype):
 def test_energies(rng, past, monkeypatch):
     monkeypatch.setattr("asr_toolkit.kernels.energies._VALUES_FOR_A_THREAD", 1)
     encoded, lengths, _ = padded_noise(rng, 30, 6)
-    attention = Additive(ModelSettings(eprojs=6, dunits=5, adim=48), 2, past, past and 3)
+    attention = Additive(6, AttentionSettings(dunits=5, adim=48), 2, past, past and 3)
     query = torch.randn(len(lengths), rng.integers(1, 4), 5)
 
     def run(attention, encoded, query):
@@ -122,7 +124,7 @@ def test_energies(rng, past, monkeypatch):
 
 
 def test_places_that_are_not_wanted_change_no_other():
-    attention = Additive(ModelSettings(eprojs=6, dunits=5, adim=16), 2, "last", 3)
+    attention = accelerate(Additive(6, AttentionSettings(dunits=5, adim=16), 2, "last", 3))
     memory, query = (
         attention.remember(torch.randn(2, 9, 6), torch.tensor([9, 5])),
         torch.randn(2, 3, 5),

@@ -1,9 +1,5 @@
 import itertools
-import re
-import sys
 import warnings
-from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 import pytest
@@ -13,8 +9,9 @@ from tiny_models import BINS, OUTPUTS, SIZES, batch_of, random_examples, tiny_mo
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from asr_toolkit.batching.examples import Example
-from asr_toolkit.models.encoders import ENCODERS, RECURRENT_ENCODERS, EncoderKind
-from asr_toolkit.models.encoders.conformer import Layout, Stretch
+from asr_toolkit.features.settings import FeatureSettings
+from asr_toolkit.models.encoders.conformer import Chunk, Layout
+from asr_toolkit.models.encoders.settings import RECURRENT_ENCODERS
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.models.settings import ModelSettings
 from asr_toolkit.search.recognize import recognize
@@ -40,7 +37,7 @@ def gradient(model, loss):
 @each_kind
 def test_losses_and_gradients_ignore_padding_and_batch_mates(kind):
     model, examples = tiny_model(**kind), random_examples(*MIXED)
-    model.normalizer.mean.fill_(0.7)
+    model.frontend.mean.fill_(0.7)
     batch = batch_of(examples)
     for row, length in zip(batch.features, batch.feature_lengths, strict=True):
         row[length:] = 1000
@@ -86,14 +83,13 @@ def test_a_layer_equals_torchs_packed_bidirectional_lstm():
     torch.testing.assert_close(layer(inputs, lengths, 1)[real], expected[real])
 
 
-@pytest.mark.parametrize("frames", [1, 8, 13, 17, 90])
+@pytest.mark.parametrize("frames", [1, 8, 13, 17, 90, 500])
 def test_banded_location_filters_equal_the_convolution(frames):
-    model, batch = tiny_model(mtlalpha=0.0), batch_of(random_examples((frames, 3), (1, 2)))
-    banded = model(batch).per_utterance.sum()
-    model.decoder.attention.max_band_frames = 0
-    convolved = model(batch).per_utterance.sum()
-    torch.testing.assert_close(banded, convolved)
-    torch.testing.assert_close(gradient(model, banded), gradient(model, convolved))
+    models = [tiny_model(mtlalpha=0.0, plain=plain) for plain in (False, True)]
+    batch = batch_of(random_examples((frames, 3), (1, 2)))
+    losses = [model(batch).per_utterance.sum() for model in models]
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*map(gradient, models, losses))
 
 
 def test_losses_equal_their_definitions():
@@ -208,23 +204,12 @@ def test_the_conformers_attention_depends_on_distance_and_not_on_place():
 
     def at(times):
         angles = times[:, None] * torch.tensor([1.0, 0.1, 0.01]).double()
-        whole = Stretch(slice(None), slice(None), ~padding)
+        whole = Chunk(slice(None), slice(None), ~padding)
         return attention(frames, Layout(padding, [whole], angles.cos(), angles.sin()))
 
     times = torch.arange(9.0).double()
     torch.testing.assert_close(at(times + 100), at(times))
     assert not torch.allclose(at(2 * times), at(times))
-
-
-def test_the_manuals_new_encoder_works(monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/models.md").read_text()
-    code, entry = re.findall(r"```python\n(.*?)```", page.partition("Adding an")[2], re.DOTALL)
-    module = ModuleType("asr_toolkit.models.encoders.stacked")
-    exec(code, vars(module))
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    monkeypatch.setitem(ENCODERS, *eval(f"{{{entry}}}", {"EncoderKind": EncoderKind}).popitem())
-    test_losses_and_gradients_ignore_padding_and_batch_mates({"etype": "stacked"})
-    test_the_settings_know_the_encoders_length("stacked", 3)
 
 
 def test_dropout_is_off_in_evaluation():
@@ -243,7 +228,8 @@ def test_the_settings_know_the_encoders_length(etype, stride):
     model = tiny_model(etype=etype, subsample="1_2_3_5")
     batch = batch_of(random_examples(*((frames, 0) for frames in range(1, 30))))
     encoded, lengths = model.encode(batch.features, batch.feature_lengths)
-    assert model.settings.stride == stride
+    assert model.settings.stride(FeatureSettings()) == stride
+    assert lengths.equal(model.settings.output_lengths(batch.feature_lengths, FeatureSettings()))
     assert lengths.tolist() == [-(-frames // stride) for frames in range(1, 30)]
     assert encoded.size(1) == lengths[-1]
 

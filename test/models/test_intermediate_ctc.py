@@ -12,7 +12,7 @@ def test_its_share_is_the_loss_of_a_model_cut_after_one_layer(kind):
     kind = kind | {"mtlalpha": 1.0, "layer_norm": True, "residual": True}
     model, cut = tiny_model(**kind, interctc_weight=0.3), tiny_model(**kind, elayers=1)
     assert not cut.load_state_dict(model.state_dict(), strict=False).missing_keys
-    if model.settings.projects_each_layer:  # there, every layer but the last ends in a tanh
+    if kind["etype"] == "blstmp":  # there, every layer but the last ends in a tanh
         cut.encoder.layers[0].register_forward_hook(lambda *call: call[-1].tanh())
     plain = tiny_model(**kind)(BATCH).per_utterance
     torch.testing.assert_close(model(BATCH).per_utterance, plain)  # validation leaves it out

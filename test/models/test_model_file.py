@@ -20,7 +20,7 @@ from asr_toolkit.text.tokenizer import Tokenizer
 @pytest.fixture
 def saved(tmp_path):
     model = tiny_model(layer_norm=True)
-    model.normalizer.mean.fill_(3)
+    model.frontend.mean.fill_(3)
     original = ModelFile(model, Tokenizer(TOKENS, "char"), FeatureSettings(n_mels=10), {"nbest": 2})
     original.save(tmp_path / "model")
     return original, tmp_path / "model"

@@ -79,7 +79,7 @@ def test_fine_tuning_inherits_units_features_and_architecture(original_finished,
     old, new = ModelFile.load(source), ModelFile.load(recipe.one("exp/*/model.asr"))
     assert new.tokenizer.tokens == [*old.tokenizer.tokens[:-1], "ψ", "<eos>"]
     assert new.features == old.features
-    for part in ("normalizer", "encoder"):
+    for part in ("frontend", "encoder"):
         ours, theirs = (one.model.get_submodule(part).state_dict() for one in (new, old))
         torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
 

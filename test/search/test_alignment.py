@@ -5,13 +5,13 @@ from itertools import combinations_with_replacement, compress, groupby, pairwise
 import numpy as np
 import pytest
 
+from asr_toolkit.models.lengths import ctc_frames_needed
 from asr_toolkit.search.alignment import (
     FILLER_COST,
     LINE_COST,
     TOKEN_COST,
     ctc_spans,
     emission_frames,
-    frames_needed,
     share_words,
     spoken_words,
 )
@@ -34,7 +34,7 @@ def test_ctc_spans_are_those_of_the_best_path(seed):
     rng = np.random.default_rng(seed)
     log_probs, tokens = random_log_probs(rng, rng.integers(1, 7)), rng.integers(1, 3, seed % 4)
     _, expected = best_path(log_probs, tokens)
-    assert (expected is not None) == (frames_needed(tokens) <= len(log_probs))
+    assert (expected is not None) == (ctc_frames_needed(tokens) <= len(log_probs))
     if expected is not None:
         path = np.zeros(len(log_probs), int)
         for token, start, end in zip(tokens, *ctc_spans(log_probs, tokens), strict=True):

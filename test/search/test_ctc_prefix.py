@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from asr_toolkit.search.ctc_frames import AskedFrames, WholeFrames
+from asr_toolkit.kernels.ctc_frames import AskedFrames
+from asr_toolkit.models.heads.ctc import CtcFrames
 from asr_toolkit.search.ctc_prefix import CtcPrefixScorer
 
 OUTPUTS = 5  # blank, three tokens, end
@@ -34,7 +35,7 @@ def brute_force(log_probs):
 def test_scores_equal_brute_force(lengths, tokens, sharpness, seed):
     logits = torch.randn(len(lengths), 5, OUTPUTS, generator=torch.Generator().manual_seed(seed))
     log_probs = (sharpness * logits.double()).log_softmax(2)
-    scorer = CtcPrefixScorer(WholeFrames(log_probs), torch.tensor(lengths), 1, CPU)
+    scorer = CtcPrefixScorer(CtcFrames(log_probs), torch.tensor(lengths), 1, CPU)
     tables = [brute_force(row[:length]) for row, length in zip(log_probs, lengths, strict=True)]
 
     def starting_with(table, prefix):
@@ -54,7 +55,7 @@ def test_a_long_utterance_sums_to_torchs_ctc_loss():
     generator = torch.Generator().manual_seed(0)
     log_probs = (8 * torch.randn(1, 900, OUTPUTS, generator=generator)).log_softmax(2)
     tokens = torch.randint(1, 4, (1, 300), generator=generator)
-    scorer, total = CtcPrefixScorer(WholeFrames(log_probs), torch.tensor([900]), 1, CPU), 0.0
+    scorer, total = CtcPrefixScorer(CtcFrames(log_probs), torch.tensor([900]), 1, CPU), 0.0
     for token in tokens.split(1, dim=1):
         total += scorer.next_scores()[0, 0, token].item()
         scorer.advance(torch.zeros_like(token), token)
@@ -68,7 +69,7 @@ def test_candidates_computed_when_asked_score_as_in_the_whole_table(seed):
     torch.manual_seed(seed)
     output, encoded = torch.nn.Linear(4, 100).double(), 5 * torch.randn(3, 6, 4).double()
     lengths = torch.tensor([6, 4, 2])
-    whole = CtcPrefixScorer(WholeFrames(output(encoded).log_softmax(2)), lengths, 3, CPU)
+    whole = CtcPrefixScorer(CtcFrames(output(encoded).log_softmax(2)), lengths, 3, CPU)
     asked = CtcPrefixScorer(AskedFrames(output, encoded, lengths), lengths, 3, CPU)
     for utterances in (3, 3, 2, 2):
         candidates = torch.tensor([0, 1, 2, 50, 99])[torch.randint(5, (len(whole.last), 3, 3))]

@@ -24,7 +24,7 @@ from language_references import (
 from tiny_models import OUTPUTS, random_features, tiny_model
 
 from asr_toolkit.errors import UserError
-from asr_toolkit.models.settings import ATTENTION_TYPES
+from asr_toolkit.models.heads.settings import ATTENTION_TYPES
 from asr_toolkit.ngrams.arpa import read_arpa
 from asr_toolkit.search.candidates import best_tokens
 from asr_toolkit.search.encoding import encode

@@ -125,17 +125,17 @@ def test_espnets_own_file_is_pointed_to_the_importer(source, dump, out, capsys):
 @pytest.mark.parametrize(("own_mean", "mean"), [(0, 12), (3, 3)])
 def test_a_model_without_statistics_gets_those_of_the_data(source, tmp_path, own_mean, mean):
     trained, target = saved(source), saved(source)
-    trained.model.normalizer.mean.fill_(own_mean)
+    trained.model.frontend.mean.fill_(own_mean)
     trained.save(tmp_path / "source")
-    target.model.normalizer.mean.fill_(12)
+    target.model.frontend.mean.fill_(12)
     load_parts(target, Source("init", ModelHeader.read(tmp_path / "source"), PARTS), Path())
-    assert target.model.normalizer.mean.eq(mean).all()
+    assert target.model.frontend.mean.eq(mean).all()
 
 
 def test_normalised_features_are_refused_for_a_model_that_normalises(source, dump, out, capsys):
     trained = saved(source)
-    trained.model.normalizer.mean.fill_(12)
-    trained.model.normalizer.std.fill_(3)
+    trained.model.frontend.mean.fill_(12)
+    trained.model.frontend.std.fill_(3)
     trained.save(dump.folder / "source")
     assert dump.train_here(out, f"--init={dump.folder}/source", "--check-only") == 1
     assert "seem normalised already" in capsys.readouterr().err

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from asr_toolkit.models.settings import ATTENTION_TYPES
+from asr_toolkit.models.heads.settings import ATTENTION_TYPES
 from benchmark import speech
 from benchmark.measuring import ASRTK, Bench, Cost, per_update
 

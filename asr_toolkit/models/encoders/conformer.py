@@ -7,17 +7,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from asr_toolkit.models.batch import Encoded, padding_mask
+from asr_toolkit.models.encoders.settings import ConformerSettings
 from asr_toolkit.models.encoders.strided import StridedConvolutions
 from asr_toolkit.models.encoders.vgg import Vgg
-from asr_toolkit.models.settings import ModelSettings
 
 _CONVOLUTIONS = (((3, 3), (2, 2)),) * 2
 _SLOWEST_ROTATION = 1e-4  # radians a frame
 _QUIET_START = 0.1
-_STRETCH_FRAMES = 128
+_CHUNK_FRAMES = 128
 
 
-class Stretch(NamedTuple):
+class Chunk(NamedTuple):
     """Frames that attend together."""
 
     own: slice
@@ -29,7 +29,7 @@ class Layout(NamedTuple):
     """Where a batch's frames are, which every block needs."""
 
     padding: Tensor  # (batch, frames)
-    stretches: list[Stretch]
+    chunks: list[Chunk]
     cosine: Tensor  # (frames, pairs), of the angles by which queries and keys are turned
     sine: Tensor
 
@@ -41,7 +41,7 @@ def _quiet_output(inputs: int, outputs: int) -> nn.Module:
     return layer
 
 
-def _feed_forward(settings: ModelSettings) -> nn.Module:
+def _feed_forward(settings: ConformerSettings) -> nn.Module:
     return nn.Sequential(
         nn.LayerNorm(settings.eprojs),
         nn.Linear(settings.eprojs, settings.eunits),
@@ -68,31 +68,31 @@ class SelfAttention(nn.Module):
             F.scaled_dot_product_attention(
                 queries[:, :, own], keys[:, :, seen], values[:, :, seen], visible
             ).transpose(1, 2)
-            for own, seen, visible in layout.stretches
+            for own, seen, visible in layout.chunks
         ]
         return self.output(torch.cat(mixed, dim=1).flatten(2))
 
 
-def _stretches(padding: Tensor, window: int) -> list[Stretch]:
+def _chunks(padding: Tensor, window: int) -> list[Chunk]:
     """With a window, each sees only the frames near it, so the work is linear in the length."""
     spans, real = [(slice(None), slice(None))], ~padding[:, None, None]
     if not window:
-        return [Stretch(*spans[0], real)]
+        return [Chunk(*spans[0], real)]
     if not torch.compiler.is_exporting():  # an exported graph must serve every length
         spans = [
             (
-                slice(at, at + _STRETCH_FRAMES),
-                slice(max(0, at - window), at + _STRETCH_FRAMES + window),
+                slice(at, at + _CHUNK_FRAMES),
+                slice(max(0, at - window), at + _CHUNK_FRAMES + window),
             )
-            for at in range(0, padding.size(1), _STRETCH_FRAMES)
+            for at in range(0, padding.size(1), _CHUNK_FRAMES)
         ]
-    times, stretches = torch.arange(padding.size(1), device=padding.device), []
+    times, chunks = torch.arange(padding.size(1), device=padding.device), []
     for own, seen in spans:
         is_near = (times[own, None] - times[seen]).abs() <= window
         # A padded frame may see padding, since it must see something.
         visible = is_near & (real[..., seen] | padding[:, None, own, None])
-        stretches.append(Stretch(own, seen, visible))
-    return stretches
+        chunks.append(Chunk(own, seen, visible))
+    return chunks
 
 
 def _rotate(vectors: Tensor, cosine: Tensor, sine: Tensor) -> Tensor:
@@ -116,7 +116,7 @@ class Convolution(nn.Module):
 
 
 class Block(nn.Module):
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ConformerSettings) -> None:
         super().__init__()
         self.first, self.last = _feed_forward(settings), _feed_forward(settings)
         self.attention = SelfAttention(settings.eprojs, settings.eheads)
@@ -132,8 +132,9 @@ class Block(nn.Module):
 
 
 class Conformer(nn.Module):
-    def __init__(self, bins: int, settings: ModelSettings) -> None:
+    def __init__(self, bins: int, settings: ConformerSettings) -> None:
         super().__init__()
+        self.output_size = settings.eprojs
         self.pairs, self.window = settings.eprojs // settings.eheads // 2, settings.ewindow
         self.front: Vgg | StridedConvolutions = (
             Vgg(bins, settings.vgg_channels)
@@ -155,7 +156,7 @@ class Conformer(nn.Module):
             for size in (frames.size(1), self.pairs)
         )
         angles = times[:, None] * _SLOWEST_ROTATION ** (pairs / self.pairs)
-        layout = Layout(padding, _stretches(padding, self.window), angles.cos(), angles.sin())
+        layout = Layout(padding, _chunks(padding, self.window), angles.cos(), angles.sin())
         for block in self.blocks:
             frames = block(frames, layout)
             if early is not None and block is self.blocks[0]:

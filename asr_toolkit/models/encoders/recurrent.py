@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from asr_toolkit import kernels as cpu
-from asr_toolkit.models.batch import Encoded, strided_lengths
+from asr_toolkit.models.batch import Encoded
+from asr_toolkit.models.encoders.settings import RecurrentSettings
 from asr_toolkit.models.encoders.vgg import Vgg
-from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.models.lengths import strided_lengths
 
 
 def _reverse_each(sequences: Tensor, lengths: Tensor) -> Tensor:
@@ -26,7 +26,7 @@ class RecurrentLayer(nn.Module):
     is exact, and avoids packed sequences, whose backward pass is quadratic in length on a CPU.
     """
 
-    def __init__(self, inputs: int, settings: ModelSettings) -> None:
+    def __init__(self, inputs: int, settings: RecurrentSettings) -> None:
         super().__init__()
         kind = nn.LSTM if "lstm" in settings.etype else nn.GRU
         bidirectional = settings.etype.removeprefix("vgg").startswith("b")
@@ -43,10 +43,6 @@ class RecurrentLayer(nn.Module):
         return self.projection(self._states(self.norm(sequences), lengths)[::stride])
 
     def _states(self, sequences: Tensor, lengths: Tensor) -> Tensor:
-        if isinstance(self.ahead, nn.LSTM) and cpu.suits(sequences, self.ahead.hidden_size):
-            from asr_toolkit.kernels.lstm import lstm
-
-            return lstm(sequences, lengths, [one for one in (self.ahead, self.back) if one])
         states = self.ahead(sequences)[0]
         if self.back is None:
             return states
@@ -55,9 +51,9 @@ class RecurrentLayer(nn.Module):
 
 
 class RecurrentEncoder(nn.Module):
-    def __init__(self, bins: int, settings: ModelSettings) -> None:
+    def __init__(self, bins: int, settings: RecurrentSettings) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, self.output_size = settings, settings.eprojs
         self.vgg = Vgg(bins, settings.vgg_channels) if settings.has_vgg else None
         width = self.vgg.output_size if self.vgg else bins
         self.layers = nn.ModuleList()

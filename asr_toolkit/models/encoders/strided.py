@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from asr_toolkit.models.batch import padding_mask, strided_lengths
+from asr_toolkit.models.batch import padding_mask
+from asr_toolkit.models.lengths import strided_lengths
 
 Pair = tuple[int, int]  # frames, bins
 _CEILING = 20.0  # of the clipped ReLU

@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from asr_toolkit import kernels as cpu
-from asr_toolkit.models.batch import padding_mask, strided_lengths
-from asr_toolkit.models.encoders import VGG_STRIDE
+from asr_toolkit.models.batch import padding_mask
+from asr_toolkit.models.encoders.settings import VGG_STRIDE
+from asr_toolkit.models.lengths import strided_lengths
 
 
 def _zero_tail(maps: Tensor, lengths: Tensor) -> Tensor:
@@ -47,13 +47,6 @@ class Vgg(nn.Module):
 
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """From (batch, frames, bins), zero past each length, to (batch, frames / 4, output)."""
-        channels = self.get_parameter("blocks.0.first.bias").numel()
-        if cpu.suits(features, channels) and lengths.min() > 0 and not features.requires_grad:
-            from asr_toolkit.kernels.vgg import vgg
-
-            return vgg(features, lengths, [*self.parameters()]), strided_lengths(
-                lengths, VGG_STRIDE
-            )
         # Convolutions keep their input's layout, and channels-last is much the faster one.
         maps = features[:, None].clone(memory_format=torch.channels_last)
         for block in self.blocks:

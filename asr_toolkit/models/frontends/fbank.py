@@ -1,23 +1,24 @@
-"""Feature normalisation. It is part of the model, so stored features never need rewriting."""
+"""The filterbank front end. It normalises, so stored features never need rewriting."""
 
 import torch
 from torch import Tensor, nn
 
 from asr_toolkit.features.fbank import SILENCE
-from asr_toolkit.models.batch import padding_mask
+from asr_toolkit.models.batch import Encoded, padding_mask
+from asr_toolkit.models.frontends.settings import FbankSettings
 
 
-class Normalizer(nn.Module):
+class Fbank(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, bins: int, use_own_mean: bool) -> None:
+    def __init__(self, bins: int, settings: FbankSettings) -> None:
         super().__init__()
-        self.use_own_mean = use_own_mean
+        self.output_size, self.use_own_mean = bins, settings.feature_norm == "utterance"
         self.register_buffer("mean", torch.zeros(bins))
         self.register_buffer("std", torch.ones(bins))
 
-    def forward(self, features: Tensor, lengths: Tensor) -> Tensor:
+    def forward(self, features: Tensor, lengths: Tensor) -> Encoded:
         """(batch, frames, bins) in and out. The padding comes out as zeros.
 
         Digital silence counts in no mean, and takes the place of the quietest sound. Commands trim
@@ -33,4 +34,4 @@ class Normalizer(nn.Module):
             counts = (~unheard).sum(1, keepdim=True).clamp(min=1)
             mean = features.masked_fill(unheard, 0).sum(1, keepdim=True) / counts
         features = torch.where(unheard, features.gather(1, quietest), features)
-        return ((features - mean) / self.std).masked_fill_(padding, 0)
+        return ((features - mean) / self.std).masked_fill_(padding, 0), lengths

@@ -1,75 +1,61 @@
-"""The attention decoder, under teacher forcing. `search/decoder.py` steps it over a beam."""
+"""A head that predicts one token after another: its loss, and all that a search asks of it."""
+
+from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from asr_toolkit.kernels.pooled import linear_terms, pooled
-from asr_toolkit.models.heads.attention import make_attention
-from asr_toolkit.models.settings import ModelSettings
-
-
-class _Layer:
-    """A cell on its way through a batch."""
-
-    def __init__(self, cell: nn.Module, zeros: Tensor) -> None:
-        *weights, self.input_bias, self.state_bias = cell.parameters()
-        self.input_matrix, self.state_matrix = (pooled(weight.t()) for weight in weights)
-        self.is_lstm = isinstance(cell, nn.LSTMCell)
-        self.output = self.cell = zeros  # (batch, dunits)
-
-    def read(self, signal: Tensor) -> Tensor:
-        of_input, input_bias = linear_terms(signal, self.input_matrix, self.input_bias)
-        of_state, state_bias = linear_terms(self.output, self.state_matrix, self.state_bias)
-        weights = of_input, of_state, input_bias, state_bias
-        if self.is_lstm:
-            self.output, self.cell = torch.lstm_cell(signal, (self.output, self.cell), *weights)
-        else:
-            self.output = torch.gru_cell(signal, self.output, *weights)
-        return self.output
+from asr_toolkit.models.batch import Batch, log_softmax, with_ends
+from asr_toolkit.models.parts import DecoderSettings
 
 
 class Decoder(nn.Module):
-    def __init__(self, outputs: int, settings: ModelSettings) -> None:
-        super().__init__()
-        self.settings = settings
-        self.eos = outputs - 1  # also the start symbol
-        units, context = settings.dunits, settings.eprojs
-        cell = nn.LSTMCell if settings.dtype == "lstm" else nn.GRUCell
-        self.embedding = nn.Embedding(outputs, units)
-        self.attention = make_attention(settings)
-        self.cells = nn.ModuleList(
-            cell(units + context if layer == 0 else units, units)
-            for layer in range(settings.dlayers)
-        )
-        self.output = nn.Linear(units + context if settings.context_residual else units, outputs)
-        self.dropout = nn.Dropout(settings.dropout_rate_decoder)
+    """A subclass writes `start` and `step`, on a grid of utterances x hypotheses."""
 
-    def embed(self, tokens: Tensor) -> Tensor:
-        return self.dropout(self.embedding(tokens))
+    smoothing_target: Tensor  # (outputs,): the distribution that label smoothing mixes in
+
+    def __init__(self, outputs: int, settings: DecoderSettings) -> None:
+        super().__init__()
+        self.eos, self.lsm_weight = outputs - 1, settings.lsm_weight  # the end is also the start
+        self.register_buffer("smoothing_target", torch.full((outputs,), 1 / outputs))
+
+    def start(self, encoded: Tensor, lengths: Tensor, beam: int) -> Any:
+        """The state of `beam` hypotheses an utterance, before any token."""
+        raise NotImplementedError
+
+    def step(self, state: Any, parents: Tensor, tokens: Tensor) -> tuple[Tensor, Any]:
+        """Hypothesis [u, k] becomes hypothesis [u, parents[u, k]] followed by tokens[u, k].
+
+        Gives the next token's logits, (utterances, beam, outputs), and the new state.
+        """
+        raise NotImplementedError
+
+    def reorder(self, state: Any, rows: Tensor) -> Any:
+        """The state of these utterances alone. This serves tensors that have a row for each."""
+        return tuple(part[rows] for part in state)
 
     def forward(
         self, encoded: Tensor, lengths: Tensor, labels: Tensor, use_own_guess: Tensor | None = None
     ) -> tuple[Tensor, list[Tensor]]:
-        """Logits (batch, tokens + 1, outputs), and each step's attention (batch, 1, frames)."""
-        memory = self.attention.remember(encoded, lengths)
-        attended = self.attention.start(memory, beam=1)
-        zeros = encoded.new_zeros(len(encoded), self.settings.dunits)
-        layers = [_Layer(cell, zeros) for cell in self.cells]
-        inputs = torch.cat([labels.new_full((labels.size(0), 1), self.eos), labels], dim=1)
-        signals: list[Tensor] = []
-        weights = []
-        for position, embedded in enumerate(self.embed(inputs).unbind(1)):
+        """Logits (batch, tokens + 1, outputs); and any attention, (batch, 1, frames) a step."""
+        state, logits = self.start(encoded, lengths, 1), list[Tensor]()
+        for position, tokens in enumerate(F.pad(labels, (1, 0), value=self.eos).split(1, dim=1)):
             if use_own_guess is not None and position > 0:
-                guess = self.embed(self.output(signals[-1].detach()).argmax(1))
-                embedded = torch.where(use_own_guess[:, position - 1, None], guess, embedded)
-            query = self.dropout(layers[0].output)[:, None]
-            contexts, attended = self.attention(memory, query, attended)
-            context = contexts.squeeze(1)
-            signal = torch.cat([embedded, context], dim=1)
-            for layer in layers:
-                signal = self.dropout(layer.read(signal))
-            if self.settings.context_residual:
-                signal = torch.cat([signal, context], dim=1)
-            signals.append(signal)
-            weights.append(attended[0])
-        return self.output(torch.stack(signals, dim=1)), weights
+                tokens = logits[-1].argmax(2).where(use_own_guess[:, position - 1, None], tokens)
+            scores, state = self.step(state, torch.zeros_like(tokens), tokens)
+            logits.append(scores)
+        return torch.cat(logits, dim=1), []
+
+    def losses(self, encoded: Tensor, lengths: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Each utterance's smoothed cross-entropy, and the number of tokens predicted rightly."""
+        logits, _ = self(encoded, lengths, batch.labels, batch.use_own_guess)
+        targets, padding = with_ends(batch.labels, batch.label_lengths, self.eos)
+        log_probs = log_softmax(logits)
+        likelihood = log_probs.gather(2, targets[:, :, None])[:, :, 0]
+        if self.lsm_weight:
+            # Not a matrix product, which mixed precision would round.
+            smooth = (log_probs * self.smoothing_target).sum(2)
+            likelihood = likelihood.lerp(smooth, self.lsm_weight)
+        correct = (logits.argmax(2) == targets) & ~padding
+        return -likelihood.masked_fill(padding, 0).sum(1), correct.sum()

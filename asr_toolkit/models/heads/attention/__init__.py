@@ -1,34 +1,35 @@
 """ESPnet's 12 attention types, over a grid of utterances x hypotheses."""
 
 from collections.abc import Callable
+from functools import partial
 
 from asr_toolkit.models.heads.attention.additive import Additive
-from asr_toolkit.models.heads.attention.base import Attention, AttentionState, Memory
+from asr_toolkit.models.heads.attention.base import Attention
 from asr_toolkit.models.heads.attention.dot import Dot
 from asr_toolkit.models.heads.attention.multi_head import MultiHead
-from asr_toolkit.models.settings import ModelSettings
-
-__all__ = ["Attention", "AttentionState", "Memory", "make_attention"]
+from asr_toolkit.models.heads.settings import AttentionSettings
 
 _SHARP = 2.0  # what energies are multiplied by, in the types that don't scale them by their width
 
-_TYPES: dict[str, Callable[[ModelSettings], Attention]] = {
-    "noatt": lambda s: Attention(),
-    "dot": lambda s: Dot(s, _SHARP, key_bias=True),
-    "add": lambda s: Additive(s, _SHARP),
-    "location": lambda s: Additive(s, _SHARP, "last", s.aconv_filts),
-    "location2d": lambda s: Additive(s, _SHARP, "window", s.aconv_filts),
-    "location_recurrent": lambda s: Additive(s, _SHARP, "recurrent", s.aconv_filts),
-    "coverage": lambda s: Additive(s, _SHARP, "sum"),
-    "coverage_location": lambda s: Additive(s, _SHARP, "sum", s.aconv_filts),
-    "multi_head_dot": lambda s: MultiHead(s, lambda _: Dot(s, s.adim**-0.5, key_bias=False)),
-    "multi_head_add": lambda s: MultiHead(s, lambda _: Additive(s, s.adim**-0.5)),
-    "multi_head_loc": lambda s: MultiHead(s, lambda _: Additive(s, _SHARP, "last", s.aconv_filts)),
-    "multi_head_multi_res_loc": lambda s: MultiHead(
-        s, lambda head: Additive(s, s.adim**-0.5, "last", s.aconv_filts * (head + 1) // s.aheads)
-    ),
-}
 
-
-def make_attention(settings: ModelSettings) -> Attention:
-    return _TYPES[settings.atype](settings)
+def make_attention(inputs: int, settings: AttentionSettings) -> Attention:
+    additive, dot = partial(Additive, inputs, settings), partial(Dot, inputs, settings)
+    heads = partial(MultiHead, inputs, settings)
+    scaled, reach = settings.adim**-0.5, settings.aconv_filts
+    types: dict[str, Callable[[], Attention]] = {
+        "noatt": Attention,
+        "dot": lambda: dot(_SHARP, key_bias=True),
+        "add": lambda: additive(_SHARP),
+        "location": lambda: additive(_SHARP, "last", reach),
+        "location2d": lambda: additive(_SHARP, "window", reach),
+        "location_recurrent": lambda: additive(_SHARP, "recurrent", reach),
+        "coverage": lambda: additive(_SHARP, "sum"),
+        "coverage_location": lambda: additive(_SHARP, "sum", reach),
+        "multi_head_dot": lambda: heads(lambda _: dot(scaled, key_bias=False)),
+        "multi_head_add": lambda: heads(lambda _: additive(scaled)),
+        "multi_head_loc": lambda: heads(lambda _: additive(_SHARP, "last", reach)),
+        "multi_head_multi_res_loc": lambda: heads(
+            lambda head: additive(scaled, "last", reach * (head + 1) // settings.aheads)
+        ),
+    }
+    return types[settings.atype]()

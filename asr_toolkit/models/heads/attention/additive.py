@@ -5,11 +5,8 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from asr_toolkit import kernels as cpu
-from asr_toolkit.kernels.pooled import pooled
 from asr_toolkit.models.heads.attention.base import Attention, AttentionState, HeadMemory, Memory
-from asr_toolkit.models.heads.attention.filters import LocationFilters
-from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.models.heads.settings import AttentionSettings
 
 # What the energies see of earlier weights, and what the state holds for that after the last ones:
 #   last       the last step's
@@ -23,14 +20,12 @@ class Additive(Attention):
     """A frame's energy is scale x g . tanh(key + query + location).
 
     With a `reach`, earlier weights pass through filters that see so many frames to each side.
-
-    tanh(x) is computed as 2 sigmoid(2x) - 1, which is faster on a CPU. The factors go into the
-    small operands, and the softmax cancels the constant.
     """
 
     def __init__(
         self,
-        settings: ModelSettings,
+        inputs: int,
+        settings: AttentionSettings,
         scale: float,
         past: Past | None = None,
         reach: int | None = None,
@@ -39,22 +34,19 @@ class Additive(Attention):
         self.scale, self.past = scale, past
         self.steps = settings.awin if past == "window" else 1
         width, channels = settings.adim, 1 if reach is None else settings.aconv_chans
-        self.key = nn.Linear(settings.eprojs, width)
+        self.key = nn.Linear(inputs, width)
         self.query = nn.Linear(settings.dunits, width, bias=False)
-        self.filters = None if reach is None else LocationFilters(self.steps, channels, reach)
+        self.filters = None
+        if reach is not None:
+            self.filters = nn.Conv1d(self.steps, channels, 2 * reach + 1, padding=reach, bias=False)
         if past == "recurrent":
             self.cell = nn.LSTMCell(channels, width, bias=False)
         elif past is not None:
             self.location = nn.Linear(channels, width, bias=False)
         self.energy = nn.Linear(width, 1, bias=False)  # softmax would cancel a bias
-        # The band's cost is quadratic in frames. Measured on a CPU, it wins up to about here.
-        self.max_band_frames = min(100 + 3 * (reach or 0), 500)
 
     def prepare(self, encoded: Tensor) -> list[HeadMemory]:
-        frames, band = encoded.size(1), None
-        if self.filters is not None and frames <= self.max_band_frames:
-            band = pooled(self.filters.band(frames))
-        return [HeadMemory(pooled(2 * self.key(encoded)), band)]
+        return [HeadMemory(self.key(encoded))]
 
     def start(self, memory: Memory, beam: int) -> AttentionState:
         (even,) = super().start(memory, beam)
@@ -72,7 +64,7 @@ class Additive(Attention):
             carried = self._track_peaks(memory, state)
             query = query + carried[0]
         filtered = None if self.past in (None, "recurrent") else self._filtered(state[-1], own)
-        weights = memory.weigh(self._energies(memory, 2 * query, filtered))
+        weights = memory.weigh(self._energies(memory, query, filtered))
         if self.past == "window":
             carried = (torch.cat([state[1][:, :, 1:], weights[:, :, None]], dim=2),)
         elif self.past == "sum":
@@ -80,25 +72,17 @@ class Additive(Attention):
         return weights, *carried
 
     def _energies(self, memory: Memory, query: Tensor, filtered: Tensor | None) -> Tensor:
-        keys, weight = memory.heads[0].keys, 2 * self.scale * self.energy.weight[0]
-        if filtered is None:  # which is to have no channels
-            filtered = keys.new_empty(*query.shape[:2], keys.size(1), 0)
-            location = keys.new_empty(0, len(weight))
-        else:
-            # Laid out as (channels, adim), the weight makes the backward pass's products faster.
-            location = (2 * self.location.weight).t().contiguous()
-        if cpu.suits(keys, len(weight)):
-            from asr_toolkit.kernels.energies import energies
-
-            lengths = memory.wanted_frames(query.size(1))
-            return energies(lengths, keys, query, filtered, location, weight)
-        # The step's largest tensor, (batch, beam, frames, adim), is made once and then reused.
-        hidden = (filtered @ location).add_(keys[:, None]).add_(query[:, :, None])
-        return hidden.sigmoid_() @ weight
+        hidden = memory.heads[0].keys[:, None] + query[:, :, None]  # (batch, beam, frames, adim)
+        if filtered is not None:
+            hidden = hidden + self.location(filtered)
+        return self.scale * self.energy(hidden.tanh()).squeeze(3)
 
     def _filtered(self, weights: Tensor, own: HeadMemory) -> Tensor:
-        """(batch, beam, frames, channels)"""
-        return weights[..., None] if self.filters is None else self.filters.over(weights, own.band)
+        """From (batch, beam, [steps,] frames) to (batch, beam, frames, channels)."""
+        if self.filters is None:
+            return weights[..., None]
+        filtered = self.filters(weights.reshape(-1, self.steps, weights.size(-1)))
+        return filtered.mT.unflatten(0, weights.shape[:2])
 
     def _track_peaks(self, memory: Memory, state: AttentionState) -> AttentionState:
         last, output, cell = state

@@ -1,11 +1,11 @@
 """What all attention types share: the memory of a batch, and reading it by weights."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
-from asr_toolkit.kernels.pooled import pooled, times
 from asr_toolkit.models.batch import padding_mask
 
 # The last step's weights (batch, beam, frames), then whatever else a type carries along.
@@ -15,29 +15,23 @@ AttentionState = tuple[Tensor, ...]
 @dataclass(frozen=True)
 class HeadMemory:
     keys: Tensor  # a row for each utterance, in whatever form the head needs at each step
-    band: Tensor | None = None  # the location filters as one matrix, the same for every utterance
+    band: Tensor | None = None  # for a kernel: the location filters as one matrix
 
 
 @dataclass(frozen=True)
 class Memory:
     """What attention computes once for a batch. An utterance's hypotheses all share its row."""
 
-    values: Tensor  # (batch, frames, eprojs)
+    values: Tensor  # (batch, frames, width)
     padding: Tensor  # (batch, 1, frames)
     heads: list[HeadMemory]
     # (batch,), on the CPU: how many of a row's hypotheses are wanted. The rest get any weights.
     places: Tensor | None = None
+    matmul: Callable[[Tensor, Tensor], Tensor] = torch.matmul  # for products with these tensors
 
     def keep(self, rows: Tensor) -> "Memory":
         heads = [replace(head, keys=head.keys[rows]) for head in self.heads]
-        return Memory(self.values[rows], self.padding[rows], heads)
-
-    def wanted_frames(self, beam: int) -> Tensor:
-        """(batch, beam)"""
-        frames = (~self.padding).sum(2).repeat(1, beam)
-        if self.places is not None:
-            frames.masked_fill_(padding_mask(self.places, beam, frames.device), 0)
-        return frames
+        return replace(self, values=self.values[rows], padding=self.padding[rows], heads=heads)
 
     def weigh(self, energies: Tensor) -> Tensor:
         """Weights from energies, both (batch, beam, frames). Padding gets none."""
@@ -49,7 +43,7 @@ class Attention(nn.Module):
 
     def remember(self, encoded: Tensor, lengths: Tensor) -> Memory:
         padding = padding_mask(lengths, encoded.size(1), encoded.device)
-        return Memory(pooled(encoded), padding[:, None], self.prepare(encoded))
+        return Memory(encoded, padding[:, None], self.prepare(encoded))
 
     def prepare(self, encoded: Tensor) -> list[HeadMemory]:
         return []
@@ -62,11 +56,11 @@ class Attention(nn.Module):
         return state
 
     def read(self, memory: Memory, state: AttentionState) -> Tensor:
-        return times(state[0], memory.values)
+        return memory.matmul(state[0], memory.values)
 
     def forward(
         self, memory: Memory, query: Tensor, state: AttentionState
     ) -> tuple[Tensor, AttentionState]:
-        """The context (batch, beam, eprojs) for a query (batch, beam, dunits), and the state."""
+        """The context (batch, beam, width) for a query (batch, beam, dunits), and the state."""
         state = self.attend(memory, query, state)
         return self.read(memory, state), state

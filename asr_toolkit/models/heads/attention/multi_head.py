@@ -6,20 +6,21 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from asr_toolkit.kernels.pooled import times
 from asr_toolkit.models.heads.attention.base import Attention, AttentionState, HeadMemory, Memory
-from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.models.heads.settings import AttentionSettings
 
 
 class MultiHead(Attention):
     """The state is the heads' mean weights, then each one's own: (batch, beam, heads, frames)."""
 
-    def __init__(self, settings: ModelSettings, make_head: Callable[[int], Attention]) -> None:
+    def __init__(
+        self, inputs: int, settings: AttentionSettings, make_head: Callable[[int], Attention]
+    ) -> None:
         super().__init__()
         numbers, width = range(settings.aheads), settings.adim
         self.heads = nn.ModuleList(map(make_head, numbers))
-        self.values = nn.ModuleList(nn.Linear(settings.eprojs, width, bias=False) for _ in numbers)
-        self.output = nn.Linear(settings.aheads * width, settings.eprojs, bias=False)
+        self.values = nn.ModuleList(nn.Linear(inputs, width, bias=False) for _ in numbers)
+        self.output = nn.Linear(settings.aheads * width, inputs, bias=False)
 
     def _each_head(self) -> list[Attention]:
         return [head for head in self.heads if isinstance(head, Attention)]
@@ -42,6 +43,7 @@ class MultiHead(Attention):
 
     def read(self, memory: Memory, state: AttentionState) -> Tensor:
         # Averaging and projecting commute, and in this order all heads read the same frames.
-        means = times(state[1].flatten(1, 2), memory.values).unflatten(1, state[1].shape[1:3])
+        means = memory.matmul(state[1].flatten(1, 2), memory.values)
+        means = means.unflatten(1, state[1].shape[1:3])
         contexts = [value(mean) for value, mean in zip(self.values, means.unbind(2), strict=True)]
         return self.output(torch.cat(contexts, dim=2))
