@@ -9,6 +9,7 @@ import random
 
 import torch
 
+from asr_toolkit import accelerate
 from asr_toolkit.models.lm import RnnLm
 from asr_toolkit.models.settings import LmSettings
 from asr_toolkit.storage.lm_file import LmFile
@@ -23,7 +24,9 @@ WORDS = ["a", "b", "ab", "aba", "abab", "bb", "ba"]
 
 def random_lm(tokenizer, seed=0, kind="lstm"):
     torch.manual_seed(seed)
-    model = RnnLm(len(tokenizer.tokens), LmSettings(kind, layer=2, unit=5)).double().eval()
+    model = (
+        accelerate(RnnLm(len(tokenizer.tokens), LmSettings(kind, layer=2, unit=5))).double().eval()
+    )
     for parameter in model.requires_grad_(False).parameters():
         parameter.normal_()
     return LmFile(model, tokenizer)
@@ -34,7 +37,8 @@ def rnn_probability(lm):
     ids = {word: number for number, word in enumerate(lm.tokenizer.tokens)} | {"</s>": lm.model.eos}
 
     def probability(history, word):
-        signals, _ = lm.model.read(torch.tensor([[ids[w]] for w in ("</s>", *history)]))
+        tokens = torch.tensor([[ids[w]] for w in ("</s>", *history)])
+        signals, _ = lm.model.rnn(lm.model.embedding(tokens))
         return float(lm.model.predict(signals)[-1, 0, ids[word]])
 
     return probability

@@ -1,6 +1,7 @@
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 from asr_toolkit.first_defaults import FIRST_DEFAULTS, changes, departures
+from asr_toolkit.options import values_of
 from asr_toolkit.recipe.flags import parse_flags
 from asr_toolkit.training.lm_settings import LmTextSettings
 
@@ -33,8 +34,8 @@ def test_every_setting_that_names_something_is_listed(tmp_path, monkeypatch):
     groups = [*vars(flags).values(), *vars(flags.training).values(), flags.lm.setup.model]
     groups += [flags.decoding.search, LmTextSettings()]
     names = {
-        kind.__name__: {field.name for field in fields(kind)}
-        for kind in map(type, groups)
-        if kind.__name__ in FIRST_DEFAULTS
+        type(group).__name__: set(values_of(group))
+        for group in groups
+        if type(group).__name__ in FIRST_DEFAULTS
     }
     assert names == {name: set(group) for name, group in FIRST_DEFAULTS.items()}

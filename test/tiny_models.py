@@ -25,6 +25,7 @@ SIZES = {
     "cnn_module_kernel": 5,
     "joint_dim": 9,
 }
+WIDE = {"vgg_channels": 16, "eunits": 16, "adim": 16, "aheads": 2}  # enough for compiled code
 
 
 def tiny_model(seed=0, sharpness=1.0, outputs=OUTPUTS, plain=False, **settings):

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from asr_toolkit import accelerate
 from asr_toolkit.batching.examples import Example, collate
 from asr_toolkit.features.fbank import fbank
 from asr_toolkit.features.framing import Framing
@@ -100,7 +101,7 @@ def _train(model, loss, batches):
 def _model(**settings):
     encoder = {"etype": "conformer", "eheads": 2, "conv_channels": 4, "cnn_module_kernel": 3}
     settings = ModelSettings(aconv_chans=8, aconv_filts=30, **encoder, **_SIZES, **settings)
-    return HybridModel(FEATURES.n_mels, len(TOKENIZER.tokens), settings)
+    return accelerate(HybridModel(FEATURES.n_mels, len(TOKENIZER.tokens), settings))
 
 
 @cache

@@ -15,15 +15,14 @@ import torch.nn.functional as F
 from torch import Tensor
 from warprnnt_numba import RNNTLossNumba
 
+from asr_toolkit import accelerate
+from asr_toolkit.kernels.joint import CPU_CHUNK, logit_grads, pair_scores
+from asr_toolkit.models.heads.settings import TransducerSettings
 from asr_toolkit.models.heads.transducer import Transducer
-from asr_toolkit.models.heads.transducer_loss import (
-    CPU_CHUNK,
-    logit_grads,
-    pair_scores,
-    transducer_losses,
-)
+from asr_toolkit.models.heads.transducer_loss import transducer_losses
 from asr_toolkit.models.runtime import tune_process
-from asr_toolkit.models.settings import ModelSettings
+
+ENCODER_WIDTH = 320
 
 
 class PairsOfLogits(torch.autograd.Function):
@@ -62,10 +61,10 @@ def peer(logits: Tensor, lengths: Tensor, labels: Tensor, counts: Tensor) -> Ten
 def run(ours: bool, networks: bool, batch: int, frames: int, tokens: int, outputs: int) -> str:
     tune_process()
     torch.manual_seed(0)
-    head = Transducer(outputs, ModelSettings())
+    head = accelerate(Transducer(ENCODER_WIDTH, outputs, TransducerSettings()))
     labels = torch.randint(1, outputs - 1, (batch, tokens))
     targets = torch.full((batch,), frames), labels, torch.full((batch,), tokens)
-    shape = (ModelSettings().eprojs,) if networks else (tokens + 1, outputs)
+    shape = (ENCODER_WIDTH,) if networks else (tokens + 1, outputs)
     given = torch.randn(batch, frames, *shape, requires_grad=True)
     before = peak_gigabytes()
     for _ in range(2):  # the first pass also gets its memory from the system

@@ -6,6 +6,7 @@ import pytest
 import torch
 from tiny_models import OUTPUTS, every_kind, random_examples, tiny_model
 
+from asr_toolkit import accelerate
 from asr_toolkit.batching.examples import collate
 from asr_toolkit.models.lm import RnnLm
 from asr_toolkit.models.runtime import mixed_precision
@@ -50,5 +51,5 @@ def test_a_recognizer(kind, dtype, device):
 @pytest.mark.parametrize("kind", ["lstm", "gru"])
 def test_a_language_model(kind, dtype, device):
     torch.manual_seed(0)
-    model = RnnLm(OUTPUTS, LmSettings(kind, unit=8, dropout_rate=0))
+    model = accelerate(RnnLm(OUTPUTS, LmSettings(kind, unit=8, dropout_rate=0)))
     check(model, device, dtype)

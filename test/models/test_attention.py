@@ -145,7 +145,7 @@ def test_aheads_and_awin_act_on_their_own_types_alone(atype):
 
 def test_multi_resolution_heads_reach_further_and_further():
     attention = model_with("multi_head_multi_res_loc", aheads=3, aconv_filts=10).decoder.attention
-    assert [head.filters.reach for head in attention.heads] == [3, 6, 10]
+    assert [head.filters.padding[0] for head in attention.heads] == [3, 6, 10]
 
 
 @each_type

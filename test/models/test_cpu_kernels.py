@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import threadpoolctl
 import torch
-from tiny_models import batch_of, random_examples, tiny_model
+from tiny_models import WIDE, batch_of, random_examples, tiny_model
 
 from asr_toolkit import accelerate
 from asr_toolkit.kernels.threads import one_blas_thread
@@ -24,8 +24,6 @@ from asr_toolkit.models.encoders.vgg import Vgg
 from asr_toolkit.models.heads.attention.additive import Additive
 from asr_toolkit.models.heads.settings import ATTENTION_TYPES, AttentionSettings
 from asr_toolkit.models.initialization import initialize
-
-WIDE = {"vgg_channels": 16, "eunits": 16, "adim": 16, "aheads": 2}
 
 
 @pytest.fixture(params=range(8))

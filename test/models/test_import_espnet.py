@@ -91,12 +91,12 @@ def refusal(capsys):
 
 def test_a_model_keeps_its_weights_and_takes_normalised_features(caplog):
     weights, file = write_model(), imported()
-    assert (file.model.settings.atype, file.features) == ("dot", None)
+    assert (file.model.settings.decoder.atype, file.features) == ("dot", None)
     assert file.tokenizer.tokens == TOKENS
     assert file.tokenizer.decode([3, 2, 4]) == "a é"
     assert file.model.decoder.attention.query.bias.equal(weights["att.0.mlp_dec.bias"])
     features = torch.randn(1, 5, BINS)
-    assert file.model.frontend(features, torch.tensor([5])).equal(features)
+    assert file.model.frontend(features, torch.tensor([5]))[0].equal(features)
     assert "already normalised" in caplog.text
 
 
@@ -139,7 +139,7 @@ def test_cmvn_and_feature_settings_make_a_model_for_raw_audio(refusal):
     assert "takes 8 values a frame, not 80" in refusal("--sample-rate=8000")
     file = imported("--cmvn=cmvn.ark", f"--num-mel-bins={BINS}", "--sample-frequency=8000")
     assert file.features == FeatureSettings(sample_rate=8000, n_mels=BINS)
-    normalised = file.model.frontend(torch.from_numpy(raw)[None], torch.tensor([50]))[0]
+    normalised = file.model.frontend(torch.from_numpy(raw)[None], torch.tensor([50]))[0][0]
     np.testing.assert_allclose(normalised, (raw - raw.mean(0)) / raw.std(0), atol=1e-5)
 
 

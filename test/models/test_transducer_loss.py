@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tiny_models import OUTPUTS, SIZES, batch_of, random_examples, tiny_model
 
 from asr_toolkit.errors import UserError
-from asr_toolkit.models.heads import transducer_loss
+from asr_toolkit.kernels import joint as joint_kernel
 from asr_toolkit.models.runtime import mixed_precision
 
 
@@ -29,7 +29,7 @@ def random_inputs(sizes, dtype=torch.float64):
 
 def whole_joint(head, encoded, labels):
     histories = head.predict(torch.tensor([labels], dtype=torch.long))
-    return head.joint(head.frame_projection(encoded)[:, None], histories)
+    return head.joint(head.frame_projection(encoded)[:, None], histories).log_softmax(-1)
 
 
 def every_alignment(joint, labels):
@@ -80,7 +80,7 @@ def with_gradients(losses, head, inputs):
 def test_loss_and_gradient_equal_the_sum_over_every_alignment(sizes, options, chunk, seed):
     head, inputs = tiny_head(seed, **options), random_inputs(sizes)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(transducer_loss, "CPU_CHUNK", chunk)
+        patch.setattr(joint_kernel, "CPU_CHUNK", chunk)
         found = with_gradients(head(*inputs), head, inputs)
     expected = with_gradients(slow_losses(head, inputs, every_alignment), head, inputs)
     torch.testing.assert_close(found, expected, rtol=1e-9, atol=1e-10)
@@ -177,13 +177,14 @@ def test_each_setting_shapes_the_networks():
 
 MEMORY_PROBE = """
 import re, torch
-from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit import accelerate
+from asr_toolkit.models.heads.settings import TransducerSettings
 from asr_toolkit.models.heads.transducer import Transducer
 
 def kilobytes(field):
     return int(re.search(field + r":\\s+(\\d+)", open("/proc/self/status").read())[1])
 
-head = Transducer(4233, ModelSettings())
+head = accelerate(Transducer(320, 4233, TransducerSettings()))
 encoded, labels = torch.randn(16, 455, 320, requires_grad=True), torch.randint(1, 4232, (16, 21))
 before = kilobytes("VmRSS")
 head(encoded, torch.full((16,), 455), labels, torch.full((16,), 21)).sum().backward()

@@ -74,7 +74,7 @@ def slow_joint(head, frames):
     @cache
     def after(prefix):
         history = head.predict(torch.tensor([prefix], dtype=torch.long))[0, -1]
-        return head.joint(head.frame_projection(frames), history).tolist()
+        return head.joint(head.frame_projection(frames), history).log_softmax(-1).tolist()
 
     return after
 

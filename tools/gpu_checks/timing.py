@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from asr_toolkit import accelerate
 from asr_toolkit.batching.examples import Example
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.models.runtime import tune_process
@@ -85,7 +86,7 @@ def updating(model: HybridModel, workers: Workers, dtype: str) -> Callable[[list
 
 def searching(model: HybridModel) -> Callable[[list[Example]], object]:
     # Random weights never choose to end, so each hypothesis is given its transcript's length.
-    ratio = model.settings.stride / FRAMES_A_TOKEN
+    ratio = model.settings.encoder.stride / FRAMES_A_TOKEN
     settings = SearchSettings(minlenratio=ratio, maxlenratio=ratio)
     return lambda batch: recognize(model.eval(), [one.features for one in batch], settings)
 
@@ -111,7 +112,7 @@ def main() -> None:
     print(row("model", "weights", "update, float32", "update, bfloat16", "search, beam 10"))
     for name, settings in MODELS.items():
         torch.manual_seed(0)
-        model = HybridModel(BINS, len(TOKENIZER.tokens), settings).to(workers.device)
+        model = accelerate(HybridModel(BINS, len(TOKENIZER.tokens), settings).to(workers.device))
         times = [
             milliseconds(updating(model, workers, dtype), batches)
             for dtype in ("float32", "bfloat16")
