@@ -94,11 +94,10 @@ class Cluster:
             answer = self._scheduler.submit(command)
         except SchedulerError as error:
             raise UserError(f"the job was refused: {error}\n{shlex.join(command)}") from None
-        job = self._scheduler.job_id(answer)
-        if job is None:
+        if not (job := re.search(self._scheduler.id_pattern, answer, re.MULTILINE)):
             raise UserError(f"no job id in the answer of {command[0]}: {answer.strip()!r}")
-        self._watch = Watch(self._scheduler, self._request, job, indices, folder, output)
-        write_text(self._job_file, f"{job}\n")
+        self._watch = Watch(self._scheduler, self._request, job[1], indices, folder, output)
+        write_text(self._job_file, f"{job[1]}\n")
 
     def _script_text(self, indices: Sequence[int], folder: Path, output: Path) -> str:
         request, scheduler = self._request, self._scheduler

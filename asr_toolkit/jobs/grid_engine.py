@@ -2,25 +2,15 @@
 
 import getpass
 import re
-from collections.abc import Sequence
 from itertools import pairwise
 
-from asr_toolkit.jobs.scheduler import (
-    Report,
-    Scheduler,
-    SchedulerError,
-    Seen,
-    Submission,
-    ask,
-    unless_given,
-    warning_time,
-    without,
-)
+from asr_toolkit.jobs.qsub import Qsub, completed, without
+from asr_toolkit.jobs.scheduler import Report, SchedulerError, Seen, Submission, ask
 
 _ROW = re.compile(r"<job_list\b.*?</job_list>", re.DOTALL)
 
 
-class GridEngine(Scheduler):
+class GridEngine(Qsub):
     queue_file = "conf/queue.conf"
     default_rules = """
         command qsub -V
@@ -35,26 +25,19 @@ class GridEngine(Scheduler):
     """
     task_variables = ("SGE_TASK_ID",)
     cores_variables = ("NSLOTS",)
+    id_pattern = r"^(?:Your job(?:-array)? )?([0-9]+)\b"
+    time_resource = "h_rt"
 
     def submit_command(self, words: list[str], submission: Submission) -> list[str]:
-        command = without(words, "-sync")
         # `-w e` refuses a request that no queue could ever meet, which would wait for ever.
-        defaults = {
-            "-S": "/bin/bash",
-            "-N": submission.name,
-            "-j": "y",
-            "-o": "/dev/null",
-            "-w": "e",
-        }
-        command += unless_given(words, defaults)
-        if submission.queue:  # Grid Engine would take any of several -q.
-            command = [*without(command, "-q"), "-q", submission.queue]
-        if submission.tasks > 1:
-            command += ["-t", f"1-{submission.tasks}"]
-            if submission.at_once:
-                command += unless_given(words, {"-tc": str(submission.at_once)})
-            return command
-        return without(command, "-tc")
+        defaults = {"-N": submission.name, "-j": "y", "-o": "/dev/null", "-w": "e"}
+        command = completed(without(words, "-sync"), defaults, submission.queue)
+        if submission.tasks == 1:
+            return without(command, "-tc")
+        command += ["-t", f"1-{submission.tasks}"]
+        if submission.at_once and "-tc" not in words:
+            command += ["-tc", str(submission.at_once)]
+        return command
 
     def submit(self, command: list[str]) -> str:
         try:
@@ -65,10 +48,6 @@ class GridEngine(Scheduler):
         *options, script = without(command, "-w")
         _check_is_possible(options, script)
         return ask(*options, "-w", "n", script)
-
-    def job_id(self, answer: str) -> str | None:
-        match = re.search(r"^(?:Your job(?:-array)? )?([0-9]+)\b", answer, re.MULTILINE)
-        return match and match[1]
 
     def query(self, job: str) -> dict[int, Report]:
         reports, error = {}, ""
@@ -99,12 +78,6 @@ class GridEngine(Scheduler):
             ended_itself = failed == "0" and int(status) <= 128
             reports[task] = Report(Seen.EXITED if ended_itself else Seen.LOST, reason)
         return reports
-
-    def cancel(self, job: str) -> None:
-        ask("qdel", job)
-
-    def warn_after(self, words: Sequence[str]) -> float | None:
-        return warning_time(words, "h_rt")
 
 
 def _check_is_possible(options: list[str], script: str) -> None:

@@ -1,26 +1,16 @@
 """PBS Professional, OpenPBS and Torque."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from asr_toolkit.jobs.scheduler import (
-    Report,
-    Scheduler,
-    SchedulerError,
-    Seen,
-    Submission,
-    ask,
-    unless_given,
-    warning_time,
-    without,
-)
+from asr_toolkit.jobs.qsub import Qsub, completed
+from asr_toolkit.jobs.scheduler import Report, SchedulerError, Seen, Submission, ask
 
 _SYSTEM_HOLD = "s"
 
 
-class Pbs(Scheduler):
+class Pbs(Qsub):
     queue_file = "conf/pbs.conf"
     default_rules = """
         command qsub -V
@@ -35,6 +25,8 @@ class Pbs(Scheduler):
     """
     task_variables = ("PBS_ARRAY_INDEX", "PBS_ARRAYID")
     cores_variables = ("NCPUS", "PBS_NUM_PPN")
+    id_pattern = r"^([0-9]+(?:\[\])?(?:\.\S+)?)$"
+    time_resource = "walltime"
 
     @cached_property
     def _is_torque(self) -> bool:
@@ -45,18 +37,12 @@ class Pbs(Scheduler):
 
     def submit_command(self, words: list[str], submission: Submission) -> list[str]:
         # Older servers take names of at most 15 characters.
-        defaults = {"-S": "/bin/bash", "-N": submission.name[:15], "-j": "oe", "-o": "/dev/null"}
-        command = words + unless_given(words, defaults)
-        if submission.queue:
-            command = [*without(command, "-q"), "-q", submission.queue]
+        defaults = {"-N": submission.name[:15], "-j": "oe", "-o": "/dev/null"}
+        command = completed(words, defaults, submission.queue)
         if submission.tasks > 1:
             at_once = f"%{submission.at_once}" if submission.at_once else ""
             command += ["-t" if self._is_torque else "-J", f"1-{submission.tasks}{at_once}"]
         return command
-
-    def job_id(self, answer: str) -> str | None:
-        match = re.search(r"^[0-9]+(\[\])?(\.\S+)?$", answer, re.MULTILINE)
-        return match and match[0]
 
     def query(self, job: str) -> dict[int, Report]:
         return self._list(job)
@@ -65,12 +51,7 @@ class Pbs(Scheduler):
         return {} if self._is_torque else self._list(job, "-x")
 
     def _list(self, job: str, *flags: str) -> dict[int, Report]:
-        try:
-            listing = ask("qstat", "-f", "-t", *flags, job)
-        except SchedulerError as error:
-            if re.search("Unknown Job Id|Job has finished", str(error), re.IGNORECASE):
-                return {}
-            raise
+        listing = ask("qstat", "-f", "-t", *flags, job, gone="(?i)Unknown Job Id|Job has finished")
         reports = {}
         # Long values go on after a newline and a tab.
         for record in listing.replace("\n\t", "").split("Job Id: ")[1:]:
@@ -99,9 +80,3 @@ class Pbs(Scheduler):
             )
         reason = f"PBS reports exit status {status}" + (f" ({comment})" if comment else "")
         return Report(Seen.EXITED if 0 <= status <= 128 else Seen.LOST, reason)
-
-    def cancel(self, job: str) -> None:
-        ask("qdel", job)
-
-    def warn_after(self, words: Sequence[str]) -> float | None:
-        return warning_time(words, "walltime")

@@ -45,6 +45,7 @@ class Scheduler(ABC):
     default_rules: str
     task_variables: tuple[str, ...]  # where a task of an array finds its number
     cores_variables: tuple[str, ...]  # where a job finds how many cores it was given
+    id_pattern: str  # its first group is the job's id, in a line that the submit command printed
 
     @abstractmethod
     def submit_command(self, words: list[str], submission: Submission) -> list[str]:
@@ -52,10 +53,6 @@ class Scheduler(ABC):
 
     def submit(self, command: list[str]) -> str:
         return ask(*command)
-
-    @abstractmethod
-    def job_id(self, answer: str) -> str | None:
-        """The id in what the submit command printed."""
 
     @abstractmethod
     def query(self, job: str) -> dict[int, Report]:
@@ -76,8 +73,8 @@ class Scheduler(ABC):
         return None
 
 
-def ask(*command: str) -> str:
-    """A scheduler command's output."""
+def ask(*command: str, gone: str = "") -> str:
+    """A scheduler command's output, or nothing if its complaint matches `gone`."""
     try:
         # In its own session, so that Ctrl-C can't end a submission before its id is known.
         done = subprocess.run(
@@ -92,6 +89,8 @@ def ask(*command: str) -> str:
         raise SchedulerError(str(error)) from None
     if done.returncode:
         said = (done.stderr + done.stdout).strip()
+        if gone and re.search(gone, said):
+            return ""
         raise SchedulerError(said or f"{command[0]} exited with status {done.returncode}")
     return done.stdout
 
@@ -99,21 +98,3 @@ def ask(*command: str) -> str:
 def warning_margin(limit: float | None) -> float:
     """Seconds before the time limit at which a command is told to save its work."""
     return min(180, limit / 4) if limit else 180
-
-
-def without(words: Sequence[str], flag: str) -> list[str]:
-    """`words` less each `flag` and its value."""
-    return [w for at, w in enumerate(words) if flag not in words[max(0, at - 1) : at + 1]]
-
-
-def unless_given(words: Sequence[str], defaults: dict[str, str]) -> list[str]:
-    return [w for flag, value in defaults.items() if flag not in words for w in (flag, value)]
-
-
-def warning_time(words: Sequence[str], resource: str) -> float | None:
-    """When to warn a job whose last `resource=[[H:]M:]S` in `words` is its time limit."""
-    limits = re.findall(rf"\b{resource}=([0-9:]+)", " ".join(words))
-    if not limits:
-        return None
-    limit = sum(int(part or 0) * 60**at for at, part in enumerate(limits[-1].split(":")[::-1]))
-    return limit - warning_margin(limit) if limit else None

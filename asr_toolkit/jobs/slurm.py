@@ -50,6 +50,7 @@ class Slurm(Scheduler):
     """
     task_variables = ("SLURM_ARRAY_TASK_ID",)
     cores_variables = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE")
+    id_pattern = r"^(?:Submitted batch job )?([0-9]+(?:;\S+)?)$"
 
     def submit_command(self, words: list[str], submission: Submission) -> list[str]:
         # "B:" sends the warning to the batch script, which passes it on.
@@ -70,21 +71,11 @@ class Slurm(Scheduler):
             command.append(f"--array=1-{submission.tasks}{at_once}")
         return command
 
-    def job_id(self, answer: str) -> str | None:
-        match = re.search(r"^(?:Submitted batch job )?([0-9]+(?:;\S+)?)$", answer, re.MULTILINE)
-        return match and match[1]
-
     def query(self, job: str) -> dict[int, Report]:
         number, cluster = _split_id(job)
         columns = "--Format=ArrayTaskID:20,State:30,exit_code:20,Partition:999,Reason:200"
-        try:
-            rows = ask(
-                "squeue", "-h", "--all", "--array", "-t", "all", "-j", number, columns, *cluster
-            )
-        except SchedulerError as error:
-            if "Invalid job id" in str(error):
-                return {}
-            raise
+        squeue = ["squeue", "-h", "--all", "--array", "-t", "all", "-j", number, columns, *cluster]
+        rows = ask(*squeue, gone="Invalid job id")
         found = re.findall(r"^(N/A|[0-9]+) +(\S+) +([0-9]+) +(\S+) +(.*?) *$", rows, re.MULTILINE)
         return {
             1 if task == "N/A" else int(task): _report(state, int(wait_status), partitions, reason)
