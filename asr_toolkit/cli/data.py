@@ -5,7 +5,7 @@ from pathlib import Path
 
 from asr_toolkit.corpus import checking, editing, importing, preparing
 from asr_toolkit.corpus.datadir import read_data_dir
-from asr_toolkit.corpus.settings import ScreenSettings, SplitSettings, TableSettings
+from asr_toolkit.corpus.settings import ImportSettings, ScreenSettings, SplitSettings, TableSettings
 from asr_toolkit.corpus.speakers import record_guess, with_guessed_speakers
 from asr_toolkit.corpus.splitting import complete_sets
 from asr_toolkit.errors import UserError, did_you_mean
@@ -21,16 +21,12 @@ def _import(parser: Parser, argv: Sequence[str]) -> None:
     for kind in (TableSettings, NormalizeSettings, ScreenSettings):
         parser.add_settings(kind)
     arguments = parser.parse(argv)
-    importing.import_data_dir(
-        arguments.source,
-        arguments.dir,
-        settings_from(TableSettings, vars(arguments)),
-        settings_from(ScreenSettings, vars(arguments)),
-        settings_from(NormalizeSettings, vars(arguments)),
-    )
+    settings = settings_from(ImportSettings, vars(arguments))
+    text = settings_from(NormalizeSettings, vars(arguments))
+    importing.import_data_dir(arguments.source, arguments.dir, settings, text)
 
 
-def _check(parser: Parser, argv: Sequence[str]) -> int:
+def _check(parser: Parser, argv: Sequence[str]) -> None:
     """list every fault of a data directory, and print its figures"""
     _add_inspected(parser)
     arguments = parser.parse(argv)
@@ -42,7 +38,6 @@ def _check(parser: Parser, argv: Sequence[str]) -> int:
             f"listed, or drop it with `asrtk data fix {arguments.dir}`."
         )
     print("No faults.")
-    return 0
 
 
 def _fix(parser: Parser, argv: Sequence[str]) -> None:
@@ -167,7 +162,7 @@ def _add_corpus(parser: Parser) -> None:
     )
 
 
-ACTIONS: dict[str, Callable[[Parser, Sequence[str]], int | None]] = {
+ACTIONS: dict[str, Callable[[Parser, Sequence[str]], None]] = {
     "import": _import,
     "check": _check,
     "fix": _fix,
@@ -180,7 +175,7 @@ ACTIONS: dict[str, Callable[[Parser, Sequence[str]], int | None]] = {
 }
 
 
-def main(argv: Sequence[str]) -> int | None:
+def main(argv: Sequence[str]) -> int:
     if not argv or argv[0] in ("-h", "--help"):
         rows = "\n".join(f"  {name:<10}{action.__doc__}" for name, action in ACTIONS.items())
         print(f"usage: asrtk data ACTION ...\n\n{rows}\n\nEach action has a --help.")
@@ -189,4 +184,5 @@ def main(argv: Sequence[str]) -> int | None:
     if name not in ACTIONS:
         nearest = did_you_mean(name, ACTIONS)
         raise UserError(f"unknown action {name}.{nearest} See `asrtk data --help`.")
-    return ACTIONS[name](Parser(f"asrtk data {name}", ACTIONS[name].__doc__), rest)
+    ACTIONS[name](Parser(f"asrtk data {name}", ACTIONS[name].__doc__), rest)
+    return 0

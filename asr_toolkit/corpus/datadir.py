@@ -1,17 +1,18 @@
 """Kaldi data directories. Files are joined by key, so their order never matters."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from asr_toolkit.corpus.faults import Fault, refuse
-from asr_toolkit.corpus.tables import Table, clean_key, scan_table
+from asr_toolkit.corpus.grouping import grouped
+from asr_toolkit.corpus.tables import Table, scan_table
 from asr_toolkit.corpus.utterance import Utterance, checked_span
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.text.normalize import split_words
-from asr_toolkit.text.tables import write_table
+from asr_toolkit.text.tables import clean_key, write_table
 
 __all__ = ["Utterance", "read_data_dir", "scan_data_dir", "write_data_dir"]
 
@@ -167,9 +168,7 @@ def write_data_dir(path: Path, utterances: Iterable[Utterance]) -> None:
 def _tables_of(utterances: list[Utterance]) -> dict[str, dict[str, str]]:
     require_writable(utterances)
     tables = {"utt2spk": {each.id: each.speaker or each.id for each in utterances}}
-    by_speaker = defaultdict(list)
-    for key, speaker in tables["utt2spk"].items():
-        by_speaker[speaker].append(key)
+    by_speaker = grouped(tables["utt2spk"], tables["utt2spk"].__getitem__)
     tables["spk2utt"] = {speaker: " ".join(keys) for speaker, keys in by_speaker.items()}
     tables["wav.scp"] = {each.recording or each.id: each.audio for each in utterances}
     if any(each.text is not None for each in utterances):

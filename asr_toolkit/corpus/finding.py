@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from asr_toolkit.corpus.tables import clean_key
 from asr_toolkit.errors import UserError
+from asr_toolkit.text.tables import clean_key
 
 # Lossless first: that is the choice when one stem has several files.
 AUDIO_SUFFIXES = (

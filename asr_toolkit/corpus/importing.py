@@ -11,6 +11,7 @@ from asr_toolkit.corpus.datadir import require_writable
 from asr_toolkit.corpus.editing import set_aside
 from asr_toolkit.corpus.faults import Fault
 from asr_toolkit.corpus.finding import CorpusMissing, walk
+from asr_toolkit.corpus.grouping import grouped
 from asr_toolkit.corpus.importers.clips import Clip, named_sets
 from asr_toolkit.corpus.importers.folders import (
     read_folder_clips,
@@ -51,17 +52,13 @@ def import_corpus(source: Path | str, settings: ImportSettings = _DEFAULTS) -> S
 
 
 def import_data_dir(
-    source: Path,
-    path: Path,
-    table: TableSettings,
-    screening: ScreenSettings,
-    text: NormalizeSettings,
+    source: Path, path: Path, settings: ImportSettings, text: NormalizeSettings
 ) -> None:
     """Write every utterance to `path`, and each of the corpus's own sets to `path`/<set>."""
     # A table that is imported as data/test, or is named test.csv, is a test set.
     default = role_of(path.resolve().name) or role_of(source.resolve().stem) or "train"
-    own, left_out = _screened(read_corpus(source, table), screening, default, keep_long=True)
-    own, guess = (own, "") if table.speaker_column == NO_COLUMN else with_guessed_speakers(own)
+    own, left_out = _screened(read_corpus(source, settings), settings, default, keep_long=True)
+    own, guess = (own, "") if settings.speaker_column == NO_COLUMN else with_guessed_speakers(own)
     everything = [each for utterances in own.values() for each in utterances]
     require_writable(everything)
     # An earlier import's sets go too, so that none is left over from another corpus.
@@ -80,14 +77,12 @@ def _screened(
     for role, utterances in own.items():
         groups[role or default] += utterances
     roles = {each.id: role for role, utterances in own.items() for each in utterances}
-    kept: Sets = defaultdict(list)
-    left_out = []
+    kept, left_out = [], []
     for name, utterances in groups.items():
         sound, faults = screen(name, utterances, settings, keep_long)
+        kept += sound
         left_out += faults
-        for each in sound:
-            kept[roles[each.id]].append(each)
-    return dict(kept), left_out
+    return grouped(kept, lambda each: roles[each.id]), left_out
 
 
 def read_corpus(source: Path, settings: TableSettings = _DEFAULTS) -> Sets:

@@ -63,7 +63,7 @@ def read_parts(parts: Sequence[str], datadir: Path) -> dict[str, list[Utterance]
         )
     else:  # the other published parts are large, and not needed
         found = {name: path for name, path in found.items() if name in parts or name not in _PARTS}
-    return {name.replace("-", "_"): list(_read_part(path)) for name, path in found.items()}
+    return {name.replace("-", "_"): _read_part(path) for name, path in found.items()}
 
 
 def read_list(path: Path, audio: Mapping[str, str]) -> Iterator[Utterance]:
@@ -73,17 +73,14 @@ def read_list(path: Path, audio: Mapping[str, str]) -> Iterator[Utterance]:
         yield Utterance(key, file, text, speaker=key.partition("-")[0])
 
 
-def _read_part(part: Path) -> Iterator[Utterance]:
-    audio, faults, count = find_audio(part), [], 0
+def _read_part(part: Path) -> list[Utterance]:
+    audio, utterances, faults = find_audio(part), [], []
     for transcripts in sorted(part.glob(_TRANSCRIPTS)):
         for utterance in read_list(transcripts, audio):
-            count += 1
-            if utterance.id in audio:
-                yield utterance
-            else:
+            utterances.append(utterance)
+            if utterance.id not in audio:
                 faults.append(Fault(str(transcripts), f"{utterance.id} has no audio file."))
     refuse(faults, f"{part} is not whole. Unpack it again.")
-    if part.name in _PARTS and count != (published := _PARTS[part.name][1]):
-        logger.warning(
-            "%s has %d utterances, but the published one has %d.", part, count, published
-        )
+    if part.name in _PARTS and (count := len(utterances)) != (published := _PARTS[part.name][1]):
+        logger.warning(f"{part} has {count} utterances, but the published one has {published}.")
+    return utterances

@@ -18,13 +18,12 @@ from asr_toolkit.corpus.screening import screen
 from asr_toolkit.corpus.settings import ScreenSettings, SplitSettings
 from asr_toolkit.corpus.speakers import GUESSES_FILE, record_guess, with_guessed_speakers
 from asr_toolkit.corpus.splitting import Sets, complete_sets
-from asr_toolkit.corpus.tables import clean_key
 from asr_toolkit.corpus.utterance import Utterance
 from asr_toolkit.errors import UserError
 from asr_toolkit.files import write_json
 from asr_toolkit.text.normalize import normalize
 from asr_toolkit.text.normalize_settings import NormalizeSettings
-from asr_toolkit.text.tables import write_table
+from asr_toolkit.text.tables import clean_key, write_table
 
 logger = logging.getLogger(__name__)
 

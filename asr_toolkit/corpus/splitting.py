@@ -3,10 +3,10 @@
 import hashlib
 import logging
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 
+from asr_toolkit.corpus.grouping import grouped
 from asr_toolkit.corpus.settings import SplitSettings
 from asr_toolkit.corpus.utterance import Utterance
 from asr_toolkit.errors import UserError
@@ -77,9 +77,7 @@ def _split(pool: list[Utterance], sizes: dict[str, int], seed: int) -> Sets:
         still_wanted -= size
         most = len(pool) - still_wanted - least_training
         for key in _GROUPINGS:
-            groups = defaultdict(list)
-            for each in sorted(pool, key=lambda each: each.id):
-                groups[key(each)].append(each)
+            groups = grouped(sorted(pool, key=lambda each: each.id), key)
             waiting = {group: groups[group] for group in seeded_order(groups, seed)}
             sets[name] = _take(waiting, size, min(most, size * _MAX_OVERSIZE))
             if 0 < len(sets[name]) <= most:

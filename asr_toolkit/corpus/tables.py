@@ -1,6 +1,5 @@
 """A data directory's `key value` files, read so that every fault can be named by its line."""
 
-import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,11 +18,6 @@ class Table:
 
     def where(self, key: str) -> str:
         return f"{self.path}:{self.lines[key]}"
-
-
-def clean_key(key: str) -> str:
-    """An id in NFC, so that files saved on different systems still join."""
-    return unicodedata.normalize("NFC", key)
 
 
 def scan_table(path: Path, faults: list[Fault]) -> Table:

@@ -1,11 +1,11 @@
 """Word, character and mixed error rates, with intervals and by speaker."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
+from asr_toolkit.corpus.grouping import grouped
 from asr_toolkit.errors import some_of
 from asr_toolkit.scoring.intervals import interval
 from asr_toolkit.scoring.pairs import Pairs, Rules
@@ -109,7 +109,5 @@ def score(
         )
     references = {name: references[name] for name in names}
     hypotheses = {name: hypotheses.get(name, "") for name in names}
-    by_speaker = defaultdict(list)
-    for name in names:
-        by_speaker[speakers[name]].append(name)
+    by_speaker = grouped(names, speakers.__getitem__)
     return Scores(Pairs(references, hypotheses, rules), missing, dict(sorted(by_speaker.items())))

@@ -2,7 +2,7 @@
 
 import statistics
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import starmap
 from pathlib import Path
@@ -14,6 +14,11 @@ from asr_toolkit.scoring.transcripts import write_trn
 
 _UNITS = {"wer": "words", "cer": "characters with spaces", "mer": "mixed words and characters"}
 _HEADINGS = ("Corr", "Sub", "Del", "Ins", "Err", "S.Err")
+_STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
+    "Mean": statistics.fmean,
+    "S.D.": lambda values: statistics.stdev(values) if len(values) > 1 else 0,
+    "Median": statistics.median,
+}
 
 Figures = Sequence[float | None]  # utterances, words, and a value for each heading
 
@@ -66,8 +71,8 @@ def _table(scores: Scores, percent: bool) -> Iterator[str]:
         [value for value in column if value is not None]
         for column in zip(*rows.values(), strict=True)
     ]
-    for label, statistic in (("Mean", statistics.fmean), ("S.D.", _deviation), ("Median", _median)):
-        yield line(label, _cells([statistic(column) for column in columns]))
+    for label, statistic in _STATISTICS.items():
+        yield line(label, _cells([float(statistic(column)) for column in columns]))
     yield from (f"`{'-' * inner}'", "")
 
 
@@ -92,14 +97,6 @@ def _cells(figures: Figures) -> list[str]:
         "-" if value is None else f"{value + 1e-9:.1f}" if isinstance(value, float) else str(value)
         for value in figures
     ]
-
-
-def _deviation(values: Sequence[float]) -> float:
-    return statistics.stdev(values) if len(values) > 1 else 0.0
-
-
-def _median(values: Sequence[float]) -> float:
-    return float(statistics.median(values))
 
 
 def _alignments(scores: Scores) -> Iterator[str]:

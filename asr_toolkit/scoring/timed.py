@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asr_toolkit.corpus.grouping import grouped
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.files import read_lines
 
 _IGNORED = "ignore_time_segment_in_scoring"
 _ALTERNATION = {"<ALT_BEGIN>": "{", "<ALT>": "/", "<ALT_END>": "}"}
+_SIDES = {"A": "1", "B": "2"}
 _STM_LINE = "a recording, a channel, a speaker, a start, an end and then the words"
 _CTM_LINE = "a recording, a channel, a start, a duration, a word and perhaps a confidence"
 
@@ -95,10 +97,8 @@ def heard_in(segments: Sequence[Span], words: Sequence[Span]) -> Iterator[tuple[
         waiting, first = heard.get(channel, []), 0
         for segment in members:
             # sclite holds a segment's end in single precision, which decides a word right on it.
-            end, past = (
-                math.inf if segment is members[-1] else float(np.float32(segment.end)),
-                first,
-            )
+            end = math.inf if segment is members[-1] else float(np.float32(segment.end))
+            past = first
             while past < len(waiting) and _middle(waiting[past]) < end:
                 past += 1
             yield segment, " ".join(word.text for word in waiting[first:past])
@@ -106,10 +106,7 @@ def heard_in(segments: Sequence[Span], words: Sequence[Span]) -> Iterator[tuple[
 
 
 def _by_channel(spans: Sequence[Span]) -> dict[str, list[Span]]:
-    channels = defaultdict(list)
-    for span in in_order(spans):
-        channels[{"A": "1", "B": "2"}.get(span.channel.upper(), span.channel)].append(span)
-    return channels
+    return grouped(in_order(spans), lambda span: _SIDES.get(span.channel.upper(), span.channel))
 
 
 def _middle(word: Span) -> float:

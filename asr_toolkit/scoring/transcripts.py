@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from asr_toolkit.errors import UserError
 from asr_toolkit.files import read_json, read_lines, read_text, write_text
 from asr_toolkit.scoring.timed import Span, in_order, read_ctm, read_stm
 from asr_toolkit.text.dictionary import EOS, WORD_START
-from asr_toolkit.text.tables import Row, read_table, table_from
+from asr_toolkit.text.tables import Row, clean_key, read_table, table_from
 
 SCLITE_FORMATS = (".trn", ".stm", ".ctm")
 PLAIN = ".txt"  # its lines may or may not start with ids
@@ -50,7 +49,8 @@ def format_of(path: Path) -> str:
 def read_transcripts(path: Path, kind: str) -> dict[str, Transcript]:
     """By the name of the utterance or recording. Plain lines are taken to start with ids."""
     if kind in (".stm", ".ctm"):
-        return _of_spans((read_stm if kind == ".stm" else read_ctm)(path))
+        recordings = read_stm(path) if kind == ".stm" else read_ctm(path)
+        return {clean_key(name): joined(spans) for name, spans in recordings.items()}
     if kind in TIMED_SUFFIXES:
         return read_whole(path)
     if kind == ".jsonl" or (kind == ".json" and _is_json_lines(path)):
@@ -87,10 +87,6 @@ def write_trn(path: Path, texts: Mapping[str, str]) -> None:
     write_text(path, "".join(f"{text} ({name})\n" for name, text in texts.items()))
 
 
-def _of_spans(recordings: Mapping[str, Sequence[Span]]) -> dict[str, Transcript]:
-    return {unicodedata.normalize("NFC", name): joined(spans) for name, spans in recordings.items()}
-
-
 def joined(spans: Sequence[Span]) -> Transcript:
     return Transcript(" ".join(span.text for span in in_order(spans)), spans)
 
@@ -101,7 +97,7 @@ def _trn_rows(path: Path) -> Iterator[Row]:
         *words, last = line.rsplit(maxsplit=1)
         attached, _, name = last.partition("(")
         if len(name) > 1 and name.endswith(")"):
-            yield number, unicodedata.normalize("NFC", name[:-1]), " ".join([*words, attached])
+            yield number, clean_key(name[:-1]), " ".join([*words, attached])
         elif not line.startswith(";;"):
             raise UserError(f"{path}:{number}: expected words and then an id, like `a b (utt-1)`.")
 
@@ -109,7 +105,7 @@ def _trn_rows(path: Path) -> Iterator[Row]:
 def _listed_rows(path: Path) -> Iterator[Row]:
     for number, line in read_lines(path):
         audio, _, text = line.partition("\t")
-        yield number, unicodedata.normalize("NFC", audio), text
+        yield number, clean_key(audio), text
 
 
 def _is_json_lines(path: Path) -> bool:
@@ -121,7 +117,7 @@ def _read_transcribed(path: Path) -> dict[str, Transcript]:
     for number, line in read_lines(path):
         try:
             result = json.loads(line)
-            audio = unicodedata.normalize("NFC", result["audio"] or path.stem)
+            audio = clean_key(result["audio"] or path.stem)
             words = [
                 Span(float(w["start"]), float(w["end"]), w["word"], _ctm_channel(w))
                 for w in result.get("words", ())

@@ -10,12 +10,17 @@ from asr_toolkit.files import read_lines, write_text
 Row = tuple[int, str, str]  # line number, key, value
 
 
+def clean_key(key: str) -> str:
+    """An id in NFC, so that files saved on different systems still join."""
+    return unicodedata.normalize("NFC", key)
+
+
 def read_rows(path: Path) -> Iterator[Row]:
     """Each line's number, first word and rest. The rest may be empty."""
     for number, line in read_lines(path):
         # Joining files with `cat` leaves their byte order marks at the start of lines.
         if fields := line.lstrip("\ufeff").split(maxsplit=1):
-            yield number, unicodedata.normalize("NFC", fields[0]), "".join(fields[1:])
+            yield number, clean_key(fields[0]), "".join(fields[1:])
 
 
 def table_from(path: Path, rows: Iterable[Row]) -> dict[str, str]:

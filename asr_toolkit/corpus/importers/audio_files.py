@@ -11,8 +11,9 @@ from typing import NamedTuple
 from asr_toolkit.corpus.audio import AudioError
 from asr_toolkit.corpus.commands import is_command
 from asr_toolkit.corpus.finding import audio_by_stem, split_audio_name
+from asr_toolkit.corpus.importers.columns import Row
 from asr_toolkit.corpus.recording import open_recording
-from asr_toolkit.corpus.tables import clean_key
+from asr_toolkit.text.tables import clean_key
 
 _AUDIO_FOLDERS = ("", "clips", "wavs", "wav", "audio")
 _ROOT = re.compile(r"^(\{data_root\}|\$data_root)/")  # as in SpeechBrain's manifests
@@ -36,6 +37,9 @@ class AudioFiles:
     def find(self, cell: str) -> str:
         """An absolute path: where the file is, or else where it should have been."""
         return next(self._matches(cell), None) or self.candidates(cell)[0]
+
+    def facts_of(self, row: Row) -> AudioFacts:
+        return self.facts(self.find(row.get("audio")))
 
     def exists(self, cell: str) -> bool:
         return bool(cell) and any(self._matches(cell))

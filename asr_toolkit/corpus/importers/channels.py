@@ -23,7 +23,7 @@ class Channels:
     ) -> None:
         self._audio = audio
         numbers = {
-            (int(match[1]), audio.facts(audio.find(row.get("audio"))).channels)
+            (int(match[1]), audio.facts_of(row).channels)
             for row in rows
             if (match := _NUMBERED.fullmatch(row.get("channel")))
         }

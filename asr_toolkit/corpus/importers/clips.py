@@ -5,13 +5,14 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from asr_toolkit.corpus.faults import Fault, refuse
 from asr_toolkit.corpus.finding import split_audio_name
+from asr_toolkit.corpus.grouping import grouped
 from asr_toolkit.corpus.splitting import Sets
-from asr_toolkit.corpus.tables import clean_key
 from asr_toolkit.corpus.utterance import Utterance
+from asr_toolkit.text.tables import clean_key
 
 # Spaces, ASCII other than letters, digits and _ . + -, and dots that could lead out of a folder.
 _UNSAFE = re.compile(r"(?:[^\w.+\-\u00a1-\U0010ffff]|\s)+|\.\.+|^[.-]")
@@ -23,6 +24,10 @@ class Clip(NamedTuple):
     where: str  # the file and line
     sources: tuple[str, ...] = ()  # the tables and transcripts that it was read from
     folder: str = ""  # starts a made-up id, if there is no speaker to do so
+
+    def changed(self, **fields: Any) -> "Clip":
+        """With these fields of its utterance replaced."""
+        return self._replace(utterance=replace(self.utterance, **fields))
 
 
 def safe_id(name: str) -> str:
@@ -62,9 +67,8 @@ def _made_up_id(utterance: Utterance, recording: str, folder: str) -> str:
 
 def _recording_names(clips: Sequence[Clip]) -> dict[str, str]:
     """A name for each audio file: its stem, after its folder's name if the stem is not unique."""
-    by_stem = defaultdict(list)
-    for audio in sorted({clip.utterance.audio for clip in clips}):
-        by_stem[split_audio_name(audio.rpartition(os.sep)[2])[0]].append(audio)
+    all_files = sorted({clip.utterance.audio for clip in clips})
+    by_stem = grouped(all_files, lambda audio: split_audio_name(audio.rpartition(os.sep)[2])[0])
     names, taken = {}, _Names({clip.utterance.recording for clip in clips})
     for stem, files in by_stem.items():
         for audio in files:

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from asr_toolkit.corpus.settings import NO_COLUMN, TableSettings
-from asr_toolkit.corpus.tables import clean_key
 from asr_toolkit.errors import UserError, did_you_mean, some_of
+from asr_toolkit.text.tables import clean_key
 
 # The usual names, best first, without case, spaces or underscores.
 _USUAL = {

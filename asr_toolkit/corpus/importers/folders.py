@@ -21,10 +21,10 @@ from asr_toolkit.corpus.librispeech import LISTS, read_list
 from asr_toolkit.corpus.settings import NO_COLUMN, TableSettings
 from asr_toolkit.corpus.speakers import may_be_speakers
 from asr_toolkit.corpus.splitting import role_of
-from asr_toolkit.corpus.tables import clean_key
 from asr_toolkit.corpus.timed import TIMED_SUFFIXES
 from asr_toolkit.corpus.utterance import Utterance
 from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.text.tables import clean_key
 
 logger = logging.getLogger(__name__)
 
@@ -134,10 +134,7 @@ def _with_folders(root: Path, clips: list[Clip], settings: TableSettings) -> lis
     )
     if are_speakers:
         logger.info("The speakers are the folders: %s.", some_of(sorted(names.values())))
-        return [
-            clip._replace(utterance=replace(clip.utterance, speaker=names[each]))
-            for clip, each in zip(clips, parts, strict=True)
-        ]
+        return [clip.changed(speaker=names[each]) for clip, each in zip(clips, parts, strict=True)]
     return [clip._replace(folder=names[each]) for clip, each in zip(clips, parts, strict=True)]
 
 

@@ -4,7 +4,6 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 from asr_toolkit.corpus.importers.clips import Clip
 from asr_toolkit.errors import some_of
@@ -44,9 +43,4 @@ def without_placeholders(clips: Sequence[Clip]) -> list[Clip]:
         if places := [clip.where for clip in clips if clip.utterance.text in group]:
             shown = " or ".join(sorted(group))
             logger.warning("%s is taken for %s at %s.", shown, meaning, some_of(places))
-    return [
-        clip._replace(utterance=replace(clip.utterance, text=None))
-        if clip.utterance.text in missing
-        else clip
-        for clip in clips
-    ]
+    return [clip.changed(text=None) if clip.utterance.text in missing else clip for clip in clips]

@@ -2,11 +2,11 @@
 
 import logging
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from asr_toolkit.corpus.grouping import grouped
 from asr_toolkit.corpus.importers.audio_files import AudioFiles
 from asr_toolkit.corpus.importers.columns import TIMES, Columns, Row, chosen, plain, time_word
 from asr_toolkit.corpus.settings import TableSettings
@@ -32,9 +32,7 @@ def reviewed(
     path: Path, rows: Sequence[Row], settings: TableSettings, audio: AudioFiles
 ) -> list[Row]:
     """The rows with their final columns. Refuses an unused column that may choose audio."""
-    layouts = defaultdict(list)
-    for row in rows:
-        layouts[id(row.columns)].append(row)
+    layouts = grouped(rows, lambda row: id(row.columns))
     final = {key: _by_cells(members, settings) for key, members in layouts.items()}
     for key, members in layouts.items():
         _Unused(path, members, final[key], audio).refuse_suspects(settings)
@@ -93,9 +91,7 @@ class _Unused:
             self._refuse(suspects, "times within the audio", advice)
         if "channel" not in self._columns.places and not settings.channel_column:
             suspects = self._channels_among(has_times="start" in has)
-            if suspects and any(
-                self._audio.facts(self._file(row)).channels > 1 for row in self._sample
-            ):
+            if suspects and any(self._audio.facts_of(row).channels > 1 for row in self._sample):
                 advice = "Pass --channel-column with a column of numbers or sides, or with none"
                 self._refuse(suspects, "the channel", advice)
 
@@ -162,7 +158,7 @@ class _Unused:
                 return False
             if not times or any(a >= b for a, b in pairwise(times)):
                 return False
-            if times[-1] > self._audio.facts(self._file(row)).seconds + 0.5:
+            if times[-1] > self._audio.facts_of(row).seconds + 0.5:
                 return False
         return True
 
@@ -173,7 +169,7 @@ class _Unused:
             return False
         if len(cells) > 1 and len({start for start, _ in cells}) == 1:  # such as the sample rate
             return False
-        files = [self._audio.facts(self._file(row)) for row in self._sample]
+        files = [self._audio.facts_of(row) for row in self._sample]
         for units in ([1000] * len(files), [file.rate or 1 for file in files]):
             spans = [
                 (float(start) / unit, float(end) / unit, file.seconds)
@@ -184,9 +180,6 @@ class _Unused:
             if trims and all(start + whole / 4 < end < whole + 0.1 for start, end, whole in spans):
                 return True
         return False
-
-    def _file(self, row: Row) -> str:
-        return self._audio.find(row.get("audio"))
 
     def _refuse(self, names: list[str], what: str, advice: str) -> None:
         raise UserError(f"{self._path}: {some_of(names)} may give {what}. {advice}.")

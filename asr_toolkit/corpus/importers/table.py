@@ -4,8 +4,6 @@ import gzip
 import os
 import re
 import zlib
-from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from asr_toolkit.corpus.commands import is_command
@@ -140,9 +138,10 @@ def _with_transcript_files(
         return file if is_known else None
 
     files = list(map(file_of, clips))
-    if not any(files) and not _are_mostly_paths(files, clips):
-        return clips
     if not any(files):
+        are_mostly_paths = 2 * files.count("") > sum(bool(clip.utterance.text) for clip in clips)
+        if not are_mostly_paths:
+            return clips
         raise UserError(
             f"{path}: the text column holds paths, but none of those files exists. They are "
             "sought from the table's folder and from --audio-dir."
@@ -152,11 +151,6 @@ def _with_transcript_files(
         if file:
             found += transcripts.clips(clip, Path(file))
         else:
-            bare = clip._replace(utterance=replace(clip.utterance, text=None))
-            found.append(clip if file is None else bare)
+            found.append(clip if file is None else clip.changed(text=None))
     transcripts.finish(f"{path}: the text column names files")
     return found
-
-
-def _are_mostly_paths(files: Sequence[str | None], clips: Sequence[Clip]) -> bool:
-    return 2 * files.count("") > sum(bool(clip.utterance.text) for clip in clips)

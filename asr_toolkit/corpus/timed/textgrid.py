@@ -24,7 +24,8 @@ def read_textgrid(path: Path) -> list[TimedText]:
         is_wide = data.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))
         text = data.decode("utf-16") if is_wide else read_text(path)
         text = text.lstrip() + "\n"  # the parser drops a last line that has no end
-        tiers = [each for each in parseTextgridStr(text, True)["tiers"] if _has_intervals(each)]
+        parsed = parseTextgridStr(text, True)
+        tiers = [each for each in parsed["tiers"] if each["class"] == "IntervalTier"]
         texts, seen = [], Counter[str]()
         for tier in tiers:
             seen[name := tier["name"]] += 1
@@ -44,7 +45,3 @@ def read_textgrid(path: Path) -> list[TimedText]:
             "can be read. Save it again."
         )
     return texts
-
-
-def _has_intervals(tier: dict) -> bool:
-    return tier["class"] == "IntervalTier"

@@ -1,12 +1,12 @@
 """Which tiers of an annotated recording hold what was said."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import combinations
 from pathlib import Path
 
+from asr_toolkit.corpus.grouping import grouped
 from asr_toolkit.corpus.timed.times import TimedText
 from asr_toolkit.errors import UserError, some_of
 
@@ -31,9 +31,7 @@ _Tiers = dict[str, list[TimedText]]
 
 def spoken_texts(path: Path, texts: Sequence[TimedText], wanted: str) -> list[TimedText]:
     """The texts of the tiers that `wanted` names, or else of those that are the transcript."""
-    tiers: _Tiers = defaultdict(list)
-    for each in texts:
-        tiers[each.tier].append(each)
+    tiers = grouped(texts, lambda each: each.tier)
     chosen = _named(path, tiers, wanted) if wanted and any(tiers) else _likeliest(path, tiers)
     spoken = []
     for name, members in chosen.items():
