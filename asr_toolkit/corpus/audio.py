@@ -2,6 +2,7 @@
 
 import os
 import wave
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asr_toolkit.corpus.grouping import grouped
 from asr_toolkit.corpus.recording import open_recording
 from asr_toolkit.corpus.samples import MAX_RATE, MIN_RATE, AudioError, as_float, joined, resampled
 from asr_toolkit.corpus.utterance import Utterance
@@ -33,7 +33,9 @@ def read_audio(source: str | Path, sample_rate: int) -> np.ndarray:
 
 def by_recording(utterances: Iterable[Utterance]) -> dict[str, list[Utterance]]:
     """The utterances of each wav.scp value, in the order of their starts."""
-    groups = grouped(utterances, lambda utterance: utterance.audio)
+    groups = defaultdict(list)
+    for utterance in utterances:
+        groups[utterance.audio].append(utterance)
     for group in groups.values():
         group.sort(key=lambda utterance: utterance.start)
     return groups

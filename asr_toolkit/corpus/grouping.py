@@ -9,4 +9,4 @@ def grouped[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> dic
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
-    return dict(groups)
+    return groups
