@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from asr_toolkit.errors import UserError
@@ -48,9 +50,20 @@ def atomic_path(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def atomic_path_in_own_folder(path: Path) -> Iterator[Path]:
+    """For a library that makes private files beside its target, and leaves them if it is killed."""
+    with atomic_path(path) as partial, TemporaryDirectory(".partial", ".", path.parent) as folder:
+        yield (written := Path(folder, path.name))
+        partial.touch()
+        shutil.copymode(partial, written)
+        written.replace(partial)
+
+
 def remove_partial_files(folder: Path) -> None:
     """Delete what killed writers left. Only for a folder that nobody else is writing to."""
-    for partial in folder.rglob(".*.partial"):
+    for partial in list(folder.rglob(".*.partial")):
+        shutil.rmtree(partial, ignore_errors=True)  # which passes over a file
         partial.unlink(missing_ok=True)
 
 

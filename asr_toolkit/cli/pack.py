@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from asr_toolkit.inference.settings import decoding_parser
+from asr_toolkit.storage.header import ModelHeader
 
 
 def main(argv: Sequence[str]) -> None:
@@ -20,4 +21,5 @@ def main(argv: Sequence[str]) -> None:
 
     # A decoding config may ask for a GPU, which packing doesn't need.
     searcher = Searcher.open(arguments.model, parser, [*argv, "--ngpu=0"])
-    replace(searcher.model_file, search=asdict(searcher.setup.search)).save(arguments.out)
+    packed = replace(searcher.model_file, search=asdict(searcher.setup.search))
+    packed.save(arguments.out, ModelHeader.read(arguments.model).digest)

@@ -4,13 +4,15 @@ import re
 import warnings
 import zipfile
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.espnet.old_checkpoint import read_old_checkpoint
+from asr_toolkit.storage.container import release_of
+from asr_toolkit.storage.migration import is_archive, read_archive
 
 # A snapshot keeps its trainer's counters as NumPy arrays, under names that vary with NumPy.
 _NUMPY_NAMES = [
@@ -35,9 +37,9 @@ class _Skipped:
 
 def read_weights(path: Path) -> dict[str, Tensor]:
     """From a best model, an averaged one or a snapshot."""
-    with path.open("rb") as stream:
-        content = _unpickle(path, stream)
-    if isinstance(content, dict) and isinstance(content.get("format"), str):
+    is_zip, release = is_archive(path), release_of(path)
+    content = None if release else _unpickle(path, is_zip)
+    if release or (isinstance(content, dict) and isinstance(content.get("format"), str)):
         raise UserError(f"{path} is not ESPnet's. A file of asr_toolkit needs no importing.")
     if isinstance(content, dict) and isinstance(content.get("model"), dict):
         content = content["model"]
@@ -52,25 +54,20 @@ def _is_weight(item: tuple[Any, Any]) -> bool:
     return isinstance(name, str) and is_plain
 
 
-def _unpickle(path: Path, stream: BinaryIO) -> Any:
+def _unpickle(path: Path, is_zip: bool) -> Any:
     try:
-        # By its start, since the weights of an older file may look like an archive's end.
-        is_archive = stream.read(2) == b"PK"
-        stream.seek(0)
-        if not is_archive:
+        if not is_zip:
             names = [*_NUMPY_NAMES, "_codecs.encode"]  # which makes the arrays' bytes
-            return read_old_checkpoint(stream, dict.fromkeys(names, _Skipped))
-        archive = zipfile.ZipFile(stream)
-        if any(name.endswith(".npy") for name in archive.namelist()):
-            raise UserError(f"{path} is a Chainer file. Only the PyTorch backend's convert.")
-        if archive.testzip() is not None:  # torch would load flipped bits
-            raise zipfile.BadZipFile
-        stream.seek(0)
+            with path.open("rb") as stream:
+                return read_old_checkpoint(stream, dict.fromkeys(names, _Skipped))
+        with zipfile.ZipFile(path) as archive:
+            if any(name.endswith(".npy") for name in archive.namelist()):
+                raise UserError(f"{path} is a Chainer file. Only the PyTorch backend's convert.")
         with (
             torch.serialization.safe_globals([(_Skipped, name) for name in _NUMPY_NAMES]),
             warnings.catch_warnings(action="ignore"),
         ):
-            return torch.load(stream, map_location="cpu", weights_only=True)
+            return read_archive(path)
     except (UserError, MemoryError):
         raise
     except Exception as error:  # a damaged file raises errors of many kinds

@@ -19,6 +19,7 @@ from asr_toolkit.search.hotwords import Hotwords
 from asr_toolkit.search.recognize import search_encoded
 from asr_toolkit.search.settings import SearchSettings, fit_to_model
 from asr_toolkit.search.spelling import Spelling
+from asr_toolkit.storage.header import stored_settings
 from asr_toolkit.storage.model_file import ModelFile
 
 logger = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ class Searcher:
     def open(cls, path: Path, parser: Parser, argv: Sequence[str]) -> "Searcher":
         """`parser` is a `decoding_parser`. What `argv` doesn't set comes from the model file."""
         model_file = ModelFile.load(path)
+        stored_settings(path, SearchSettings, model_file.search)
         parser.set_defaults(**model_file.search)
         return cls(model_file, DecodingSetup.from_flags(vars(parser.parse(argv))))
 

@@ -1,80 +1,36 @@
 """What a model file says of itself, read without torch: a recipe needs it on a login node."""
 
-import pickle
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from asr_toolkit import __version__
 from asr_toolkit.errors import UserError
 from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.models.settings import ModelSettings
 from asr_toolkit.options import flag
+from asr_toolkit.storage import container
 from asr_toolkit.text.tokenizer import Tokenizer
-
-MODEL_VERSION = 1
-
-
-class DamagedFileError(UserError):
-    """The file is cut short, altered, or not one of ours."""
-
-    def __init__(self, path: Path, kind: str) -> None:
-        super().__init__(f"{path} is damaged, or is not an asr_toolkit {kind}.")
-
-
-def check_format(path: Path, content: Any, kind: str, version: int) -> None:
-    found = content.get("format") if isinstance(content, dict) else None
-    if found != f"asr_toolkit.{kind}":
-        actual = " If it is ESPnet's, see `asrtk import-espnet`." * kind.endswith("model")
-        if isinstance(found, str):
-            actual = f" It is an {found.replace('.', ' ')}."
-        raise UserError(f"{path} is not an asr_toolkit {kind}.{actual}")
-    if content["version"] > version:
-        raise UserError(
-            f"{path} has format version {content['version']}, and this release reads up to "
-            f"{version}. Upgrade asr_toolkit."
-        )
-
-
-class _Nothing(dict[Any, Any]):
-    def __init__(self, *_: Any) -> None:
-        super().__init__()
-
-
-class _PlainValues(pickle.Unpickler):
-    """Imports and calls nothing that the file names. Each tensor comes out as an empty table."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        return _Nothing
-
-    def persistent_load(self, storage: Any) -> None:
-        return None
-
-
-def read_plain_values(path: Path, kind: str, version: int) -> dict[str, Any]:
-    with path.open("rb") as stream:
-        try:
-            archive = zipfile.ZipFile(stream)
-            (record,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
-            content = _PlainValues(archive.open(record)).load()
-        except Exception:  # a damaged archive raises errors of many kinds
-            raise DamagedFileError(path, kind) from None
-    check_format(path, content, kind, version)
-    return content
 
 
 def stored_settings[Kind](path: Path, kind: type[Kind], values: Mapping[str, Any]) -> Kind:
-    """A file's settings, if this release knows them all."""
-    choices = {field.name: field.metadata["choices"] for field in fields(kind)}  # type: ignore[arg-type]
+    """A dataclass of a file's values, if this release knows them all."""
+    known = {field.name: field.metadata for field in fields(kind)}  # type: ignore[arg-type]
     for name, value in values.items():
-        if name not in choices or value not in (choices[name] or [value]):
+        if name not in known or value not in (known[name].get("choices") or [value]):
             what = "the encoder" if name == "etype" else "the setting"
+            shown = flag(name) if any(known.values()) else name
             raise UserError(
-                f"{path} has {what} {flag(name)} {value}, which this release of asr_toolkit "
-                "doesn't know. Upgrade it, or use the copy that made the file."
+                f"{path} has {what} {shown} {value!s:.80}, which this release of asr_toolkit "
+                f"({__version__}) doesn't know. Upgrade it, or use the copy that made the file "
+                f"({container.release_of(path) or 'an earlier release'})."
             )
     return kind(**values)
+
+
+def optional_settings[Kind](path: Path, kind: type[Kind], values: Any) -> Kind | None:
+    return stored_settings(path, kind, values) if values else None
 
 
 @dataclass(frozen=True)
@@ -88,10 +44,8 @@ class ModelHeader:
 
     @classmethod
     def read(cls, path: Path) -> "ModelHeader":
-        content = read_plain_values(path, "model", MODEL_VERSION)
-        features = content["features"] and stored_settings(
-            path, FeatureSettings, content["features"]
-        )
+        content = container.read(path, "model")
+        features = optional_settings(path, FeatureSettings, content["features"])
         architecture = stored_settings(path, ModelSettings, content["architecture"])
         tokenizer = Tokenizer.from_spec(content["tokenizer"])
         return cls(path, content["digest"], architecture, content["bins"], tokenizer, features)

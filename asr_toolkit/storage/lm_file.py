@@ -12,8 +12,6 @@ from asr_toolkit.storage import tensors
 from asr_toolkit.storage.header import stored_settings
 from asr_toolkit.text.tokenizer import Tokenizer
 
-FORMAT_VERSION = 1
-
 
 @dataclass(frozen=True)
 class LmFile:
@@ -25,7 +23,7 @@ class LmFile:
         return {
             "architecture": asdict(self.model.settings),
             "tokenizer": self.tokenizer.to_spec(),
-            "weights": {name: tensor.cpu() for name, tensor in self.model.state_dict().items()},
+            "weights": self.model.state_dict(),
         }
 
     @classmethod
@@ -39,8 +37,8 @@ class LmFile:
         return cls(model, tokenizer)
 
     def save(self, path: Path) -> None:
-        tensors.save(path, "language model", FORMAT_VERSION, self.content())
+        tensors.save(path, "language model", self.content())
 
     @classmethod
     def load(cls, path: Path) -> "LmFile":
-        return cls.from_content(path, tensors.load(path, "language model", FORMAT_VERSION))
+        return cls.from_content(path, tensors.load(path, "language model"))

@@ -14,7 +14,7 @@ from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.models.settings import ModelSettings
 from asr_toolkit.ngrams.ngram import Ngram
 from asr_toolkit.storage import tensors
-from asr_toolkit.storage.header import MODEL_VERSION, stored_settings
+from asr_toolkit.storage.header import optional_settings, stored_settings
 from asr_toolkit.storage.lm_file import LmFile
 from asr_toolkit.text.tokenizer import Tokenizer
 
@@ -31,50 +31,52 @@ class ModelFile:
     framing: Framing | None = None  # of the training clips, if that is known
     takes_normalised: bool = False  # imported without the CMVN that its features must have had
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, digest: str | None = None) -> None:
+        """`digest` is that of the file that this network came from, if it is to pass for that."""
         content: dict[str, Any] = {
             "architecture": asdict(self.model.settings),
             "bins": self.model.bins,
             "tokenizer": self.tokenizer.to_spec(),
             "features": asdict(self.features) if self.features else None,
         }
-        weights = {name: tensor.cpu() for name, tensor in self.model.state_dict().items()}
-        digest = hashlib.sha256(json.dumps(content).encode())
-        for tensor in weights.values():
-            digest.update(tensor.contiguous().numpy())
+        weights = self.model.state_dict()
         content |= {
             "weights": weights,
-            "digest": digest.hexdigest()[:16],
+            "digest": digest or _digest(content, weights),
             "search": self.search,
             "lm": self.lm and self.lm.content(),
             "ngram": self.ngram and self.ngram.content(),
-            "hotwords": "\n".join(self.hotwords),
+            "hotwords": list(self.hotwords),
             "takes_normalised": self.takes_normalised,
-            "usual_frames": self.framing.length if self.framing else 0,
             "framing": self.framing and asdict(self.framing),
         }
-        tensors.save(path, "model", MODEL_VERSION, content)
+        tensors.save(path, "model", content)
 
     @classmethod
     def load(cls, path: Path) -> "ModelFile":
-        content = tensors.load(path, "model", MODEL_VERSION)
+        content = tensors.load(path, "model")
         tokenizer = Tokenizer.from_spec(content["tokenizer"])
         settings = stored_settings(path, ModelSettings, content["architecture"])
         build = partial(HybridModel, content["bins"], len(tokenizer.tokens), settings)
         model = tensors.network_with(content["weights"], build)
-        features = content["features"] and stored_settings(
-            path, FeatureSettings, content["features"]
+        return cls(
+            model,
+            tokenizer,
+            optional_settings(path, FeatureSettings, content["features"]),
+            content["search"],
+            content["lm"] and LmFile.from_content(path, content["lm"]),
+            content["ngram"] and Ngram.from_content(content["ngram"]),
+            tuple(content["hotwords"]),
+            optional_settings(path, Framing, content["framing"]),
+            content["takes_normalised"],
         )
-        lm = LmFile.from_content(path, content["lm"]) if content["lm"] else None
-        ngram = Ngram.from_content(content["ngram"]) if content["ngram"] else None
-        hotwords = tuple(content["hotwords"].splitlines())
-        search, usual = content["search"], content["usual_frames"]
-        is_bare_import = not (usual or model.normalizer.mean.any())
-        normalised = content.get("takes_normalised", is_bare_import)  # 0.2.0 didn't record it
-        framing = Framing(**content["framing"]) if content.get("framing") else None
-        if features and usual and not framing:  # 0.2.0 recorded only this
-            framing = Framing.guess(usual, features)
-        return cls(model, tokenizer, features, search, lm, ngram, hotwords, framing, normalised)
+
+
+def _digest(description: dict[str, Any], weights: dict[str, Any]) -> str:
+    digest = hashlib.sha256(json.dumps(description).encode())
+    for tensor in weights.values():
+        digest.update(tensors.raw_bytes(tensor))
+    return digest.hexdigest()[:16]
 
 
 def load_model(path: str | os.PathLike[str]) -> HybridModel:

@@ -1,51 +1,100 @@
-"""Versioned files of tensors and plain values. Reading one never runs code from it."""
+"""Writing content that holds tensors, as `container` reads it, and getting the tensors back."""
 
-import zipfile
+import json
+import math
+import re
+import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from asr_toolkit import __version__
 from asr_toolkit.errors import UserError
-from asr_toolkit.files import atomic_path
-from asr_toolkit.storage.header import DamagedFileError, check_format
+from asr_toolkit.files import atomic_path_in_own_folder
+from asr_toolkit.storage import container
 
+_LONGEST_VALUE = 1 << 20  # bytes of JSON that stay in the header, which is limited to 100 MB
 _RANDOM_FILLS = frozenset({"uniform_", "normal_", "kaiming_uniform_"})
 
 
-def save(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
+def save(path: Path, kind: str, content: Mapping[str, Any]) -> None:
+    header = {"format": f"asr_toolkit.{kind}", "version": container.FORMAT_VERSION}
+    header["release"], parts = __version__, _Parts()
+    for name, value in content.items():
+        header[name] = parts.short(parts.marked(value, name), name)
+    text = json.dumps(header | {"checksum": container.header_checksum(header)})
     try:
-        with atomic_path(path) as partial, partial.open("wb") as stream:
-            torch.save({"format": f"asr_toolkit.{kind}", "version": version, **content}, stream)
-    except (OSError, RuntimeError) as error:
-        # After a failed write, torch raises an obscure error of its own as it closes the archive.
-        cause = error if isinstance(error, OSError) else error.__context__
-        if isinstance(cause, KeyboardInterrupt):
-            raise cause from None
-        if not isinstance(cause, OSError):
-            raise
-        raise UserError(
-            f"can't write {path}: {cause.strerror}. Earlier files are intact."
-        ) from None
+        with atomic_path_in_own_folder(path) as partial:
+            save_file(parts.tensors, partial, {container.KEY: text})
+    except (OSError, SafetensorError) as error:
+        # Safetensors gives the cause only within its message.
+        cause = getattr(error, "strerror", None) or re.sub(r".*error: | \(os .*", "", str(error))
+        raise UserError(f"can't write {path}: {cause}. Earlier files are intact.") from None
 
 
-def load(path: Path, kind: str, version: int) -> dict[str, Any]:
-    with path.open("rb") as stream:
-        try:
-            # Torch doesn't verify the archive's checksums, and would load flipped bits.
-            if zipfile.ZipFile(stream).testzip() is not None:
-                raise zipfile.BadZipFile
-            stream.seek(0)
-            content = torch.load(stream, map_location="cpu", weights_only=True)
-        except MemoryError:
-            raise
-        except Exception:  # a damaged archive raises errors of many kinds
-            raise DamagedFileError(path, kind) from None
-    check_format(path, content, kind, version)
-    return content
+def load(path: Path, kind: str) -> dict[str, Any]:
+    return container.read(path, kind, _read_tensor)
+
+
+def raw_bytes(tensor: Tensor) -> np.ndarray:
+    """Also of types that NumPy lacks, such as bfloat16."""
+    return tensor.cpu().contiguous().as_strided([tensor.numel()], [1]).view(torch.uint8).numpy()
+
+
+def _checksum(tensor: Tensor) -> int:
+    return zlib.crc32(raw_bytes(tensor), zlib.crc32(f"{tensor.dtype}{[*tensor.shape]}".encode()))
+
+
+def _read_tensor(file: Any, name: str, checksum: int) -> Tensor:
+    # Copied to memory that torch has aligned, since speed and rounding depend on that.
+    if _checksum(tensor := file.get_tensor(name).clone()) != checksum:
+        raise ValueError(name)
+    return tensor
+
+
+class _Parts:
+    """Takes the tensors out of some content, and leaves strict JSON."""
+
+    def __init__(self) -> None:
+        self.tensors: dict[str, Tensor] = {}
+        self._marks: dict[tuple[Any, ...], dict[str, Any]] = {}
+
+    def marked(self, value: Any, place: str) -> Any:
+        match value:
+            case Tensor():
+                return self._tensor(value, place.replace("weights/", "", 1))
+            case float() if not math.isfinite(value):
+                return {"$float": str(value)}
+            case list() | tuple():
+                items = [self.marked(item, f"{place}/{n}") for n, item in enumerate(value)]
+                return items if isinstance(value, list) else {"$tuple": items}
+            case dict():
+                table = {key: self.marked(item, f"{place}/{key}") for key, item in value.items()}
+                is_plain = all(isinstance(key, str) and key[:1] != "$" for key in table)
+                return table if is_plain else {"$pairs": [*table.items()]}
+        return value
+
+    def short(self, value: Any, place: str) -> Any:
+        """A long vocabulary or log goes among the tensors, as text."""
+        if len(text := bytearray(json.dumps(value), "ascii")) <= _LONGEST_VALUE:
+            return value
+        self.tensors[name := f"{place}/json"] = torch.frombuffer(text, dtype=torch.uint8)
+        return {"$json": name, "checksum": zlib.crc32(text)}
+
+    def _tensor(self, tensor: Tensor, name: str) -> dict[str, Any]:
+        """Tied weights are stored once, under the first of their names."""
+        view = (tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride())
+        if view not in self._marks or not tensor.numel():
+            self.tensors[name] = tensor.detach().cpu().contiguous()
+            self._marks[view] = {"$tensor": name, "checksum": _checksum(self.tensors[name])}
+        return self._marks[view]
 
 
 class _HollowWeights(TorchFunctionMode):

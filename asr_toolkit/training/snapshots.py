@@ -2,15 +2,15 @@
 
 import logging
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.storage import tensors
-from asr_toolkit.storage.header import DamagedFileError
+from asr_toolkit.storage.container import DamagedFileError
+from asr_toolkit.storage.header import stored_settings
 from asr_toolkit.training.folder import Identity, require_same_run
-from asr_toolkit.training.stopping import SNAPSHOT_VERSION
 from asr_toolkit.training.tally import Sums
 
 logger = logging.getLogger(__name__)
@@ -35,16 +35,16 @@ class Snapshots:
         between_epochs = progress.iteration == progress.epoch * self._updates_per_epoch
         name = f"ep.{progress.epoch}" if between_epochs else f"iter.{progress.iteration}"
         path = self._outdir / f"snapshot.{name}"
-        content = {"identity": self._identity, "progress": asdict(progress), "state": state}
-        tensors.save(path, "snapshot", SNAPSHOT_VERSION, content)
+        content = {"identity": self._identity, "progress": vars(progress), "state": state}
+        tensors.save(path, "snapshot", content)
         for old in self._newest_first()[keep:]:
             old.unlink()
         return path
 
     def load(self, path: Path) -> tuple[Progress, dict[str, Any]]:
-        content = tensors.load(path, "snapshot", SNAPSHOT_VERSION)
+        content = tensors.load(path, "snapshot")
         require_same_run(path, content["identity"], self._identity)
-        return Progress(**content["progress"]), content["state"]
+        return stored_settings(path, Progress, content["progress"]), content["state"]
 
     def choose(self, requested: Path | None) -> Path | None:
         """The snapshot to continue from, or None to begin. It never leads to overwriting work."""

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from asr_toolkit.errors import UserError
-from asr_toolkit.storage.header import DamagedFileError, read_plain_values
+from asr_toolkit.storage import container
 from asr_toolkit.training.settings import TrainingSetup
 
 Log = Sequence[dict[str, float]]
 
-SNAPSHOT_VERSION = 1
 LOSS, ACC = "validation/main/loss", "validation/main/acc"
 
 
@@ -33,14 +32,16 @@ def is_over(setup: TrainingSetup, log: Log, epoch: int) -> bool:
 
 def read_snapshot(path: Path) -> dict[str, Any]:
     """Its identity and progress."""
-    return read_plain_values(path, "snapshot", SNAPSHOT_VERSION)
+    return container.read(path, "snapshot")
 
 
 def require_not_past_end(outdir: Path, setup: TrainingSetup, resume: Path | None) -> None:
     """Refuse to go on from beyond where these settings stop: its result wouldn't be theirs."""
     own = []
     for path in outdir.glob("snapshot.*"):
-        with suppress(DamagedFileError, FileNotFoundError):  # which the trainer deals with
+        with suppress(
+            container.DamagedFileError, FileNotFoundError
+        ):  # which the trainer deals with
             own.append(read_snapshot(path)["progress"])
     if own:
         place, progress = outdir, max(own, key=lambda each: (each["iteration"], each["epoch"]))

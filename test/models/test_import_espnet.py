@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -186,7 +187,7 @@ def test_audio_needs_the_statistics(capsys, is_recorded):
     write_tone(Path("a.wav"))
     imported(f"--n-mels={BINS}")
     if not is_recorded:
-        torch.save({k: v for k, v in torch.load("out").items() if k != "takes_normalised"}, "out")
+        shutil.copy(Path(__file__).with_name("version1") / "imported", "out")
     assert main(["transcribe", "out", "a.wav"]) == 1
     assert "import it again with --cmvn" in capsys.readouterr().err
     imported(f"--n-mels={BINS}", "--cmvn=none")
@@ -311,6 +312,13 @@ def test_checkpoints_that_are_refused(refusal):
     ]:
         torch.save(content, path)
         assert message in refusal()
+
+
+def test_a_file_of_ours_needs_no_importing(refusal):
+    write_model()
+    imported()
+    Path("out").replace("model.best")
+    assert "needs no importing" in refusal()
 
 
 def test_finding_the_configuration(refusal):

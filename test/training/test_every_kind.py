@@ -19,6 +19,7 @@ from training_runs import (
 
 from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.settings import SearchSettings
+from asr_toolkit.storage import tensors
 
 KINDS = {
     "hybrid": "--etype=vggblstm --layer-norm",
@@ -95,7 +96,7 @@ def test_a_stopped_run_ends_with_the_very_same_weights(kind, out, monkeypatch):
 
 def test_a_saved_model_is_the_one_that_was_trained(kind, tmp_path):
     first = saved(kind.trained)
-    trained = torch.load(kind.trained / "snapshot.ep.2")["state"]["model"]
+    trained = tensors.load(kind.trained / "snapshot.ep.2", "snapshot")["state"]["model"]
     first.save(tmp_path / "copy")
     copy = type(first).load(tmp_path / "copy")
     torch.testing.assert_close(copy.model.state_dict(), trained, rtol=0, atol=0)
