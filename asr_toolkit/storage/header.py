@@ -17,7 +17,7 @@ from asr_toolkit.text.tokenizer import Tokenizer
 def stored_settings[Kind](path: Path, kind: type[Kind], values: Mapping[str, Any]) -> Kind:
     """A file's settings, if this release knows them all."""
     own = model_fields().values() if kind is ModelSettings else fields(kind)  # type: ignore[arg-type]
-    known = {field.name: field.metadata for field in own}
+    known: dict[str, Any] = {field.name: field.metadata for field in own}
     # An unknown part first, since it explains its unknown settings.
     for name, value in sorted(values.items(), key=lambda item: item[0] not in known):
         if name not in known or value not in (known[name].get("choices") or [value]):

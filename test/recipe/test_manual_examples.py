@@ -39,6 +39,7 @@ ADDED = {
     r"^my_corpus/run\.sh$": "--epochs 1 --nj 1 --recog-set test",
     r"run\.sh .*--tune": "--lm-epochs 1",
     r"run\.sh .*--lm-": "--lm-epochs 1 --stop-stage 3",
+    r"run\.sh .*--etype stacked": "--epochs 1 --nj 1 --recog-set test",
     r"run\.sh .*--(init|train-config)": "--epochs 1 --minibatches 1 --stop-stage 4",
     r"^(asterisk|mine)/run\.sh": "--nj 1 --stop-stage 2",
 }
@@ -125,7 +126,7 @@ def run(command):
         return
     added = next((flags for pattern, flags in ADDED.items() if re.search(pattern, command)), "")
     # In this process, which saves loading torch each time.
-    if command.startswith("asrtk ") and " > " not in command:
+    if command.startswith("asrtk ") and not re.search(" > | --import ", command):
         words = bash(f"printf '%s\\0' {command} {added}").split("\0")
         assert main(words[1:-1]) == 0, command
         return

@@ -143,7 +143,7 @@ def test_batched_search_equals_one_hypothesis_at_a_time(lengths, search, seed):
     with torch.no_grad():
         expected = [slow_search(SlowScores(model, one), search) for one in features]
     assert [described(found) for found in recognize(model, features, search)] == expected
-    with patch("asr_toolkit.search.recognize._SMALL_VOCABULARY", 0):  # CTC goes by its bounds
+    with patch("asr_toolkit.kernels.heads._SMALL_VOCABULARY", 0):  # CTC goes by its bounds
         assert [described(found) for found in recognize(model, features, search)] == expected
 
 
