@@ -1,13 +1,13 @@
-"""Flags, YAML keys and help, all derived from settings dataclasses."""
+"""Flags, YAML keys, keywords and help, all derived from settings dataclasses."""
 
 import argparse
 import dataclasses
 import inspect
 import math
 from collections import OrderedDict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn, get_args, get_type_hints
+from typing import Any, NamedTuple, NoReturn, get_args, get_type_hints
 
 import configargparse
 
@@ -16,9 +16,9 @@ from asr_toolkit.files import read_text
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _CONFIGS = {
-    "--config": "a settings file",
-    "--config2": "overrides --config",
-    "--config3": "overrides both",
+    "config": "a settings file",
+    "config2": "overrides --config",
+    "config3": "overrides both",
 }
 
 
@@ -104,6 +104,78 @@ class Number:
         return value
 
 
+class Rule(NamedTuple):
+    """What a setting takes, whether it comes as a flag, a YAML key or a keyword."""
+
+    name: str
+    convert: Any = str  # an argparse type
+    choices: Any = None
+
+
+def rules_of(*kinds: type) -> dict[str, Rule]:
+    """The rule of each field of these settings dataclasses, under its flag and its aliases."""
+    rules = {}
+    for kind in kinds:
+        hints = get_type_hints(kind)
+        for field in dataclasses.fields(kind):
+            convert = (get_args(hints[field.name]) or (hints[field.name],))[0]  # X of X | None
+            if convert in (int, float):
+                convert = Number(convert, *field.metadata["range"])
+            elif convert is bool:
+                convert = boolean
+            for name in (field.name, *field.metadata["aliases"]):
+                rules[flag(name)] = Rule(field.name, convert, field.metadata["choices"])
+    return rules
+
+
+def checked(
+    values: Mapping[str, Any], rules: Mapping[str, Rule], shown: Callable[[str], str] = str
+) -> dict[str, Any]:
+    """Each value but None, read from its text, by its setting's name. Errors name `shown(key)`."""
+    result = {}
+    for key, value in values.items():
+        if not (rule := rules.get(flag(key))):
+            nearest = did_you_mean(shown(flag(key)[2:]), (shown(name[2:]) for name in rules))
+            raise UserError(f"unknown setting {shown(key)}.{nearest}")
+        if isinstance(value, list | dict):
+            raise UserError(f"{shown(key)} takes one value, not a list or a table.")
+        if value is None:
+            continue
+        try:
+            result[rule.name] = rule.convert(str(value))
+        except (argparse.ArgumentTypeError, ValueError) as error:
+            raise UserError(f"{shown(key)}: {error}.") from None
+        if rule.choices and result[rule.name] not in rule.choices:
+            choices = ", ".join(map(str, rule.choices))
+            raise UserError(f"{shown(key)}: invalid choice: {value!r} (choose from {choices}).")
+    return result
+
+
+def from_keywords(keywords: Mapping[str, Any], rules: Mapping[str, Rule]) -> dict[str, Any]:
+    """Checked keywords, over the settings files that they name as `Parser.add_config` does."""
+    rules = {**rules, **{flag(name): Rule(name, Path) for name in _CONFIGS}}
+    given, values = checked(keywords, rules, flag), dict[str, Any]()
+    for path in filter(None, map(given.get, _CONFIGS)):
+        try:
+            values |= checked(_read_config(path, rules), rules)
+        except OSError as error:
+            raise UserError(f"{path}: {error.strerror}.") from None
+    return values | given
+
+
+def _read_config(path: Path, rules: Mapping[str, Rule]) -> dict[str, str]:
+    """The text of each value that a flat YAML file sets. A mistake names the file."""
+    content = read_yaml(path) or {}
+    if not isinstance(content, dict):
+        raise UserError(f"{path}: expected one `name: value` a line.")
+    values = {key: None if text in ("", "null", "~") else text for key, text in content.items()}
+    try:
+        checked(values, rules)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    return {flag(key)[2:]: text for key, text in values.items() if text is not None}
+
+
 class Parser(configargparse.ArgumentParser):
     """The argument parser of every command. A mistake becomes a short `UserError`."""
 
@@ -124,42 +196,39 @@ class Parser(configargparse.ArgumentParser):
             "Settings files", "Each line is a flag's `name: value`. Flags override the files."
         )
         for name, help in _CONFIGS.items():
-            group.add_argument(name, is_config_file=True, metavar="YAML", help=help)
+            group.add_argument(flag(name), is_config_file=True, metavar="YAML", help=help)
 
     def add_settings(self, kind: type, without: Collection[str] = ()) -> None:
         """Add a flag for each field of a settings dataclass, under its docstring."""
         title, _, description = inspect.cleandoc(kind.__doc__ or "").partition("\n\n")
         group = self.add_argument_group(title.rstrip("."), description or None)
-        hints = get_type_hints(kind)
+        rules = rules_of(kind)
         for field in dataclasses.fields(kind):
             if field.name in without:
                 continue
-            value_type = (get_args(hints[field.name]) or (hints[field.name],))[0]  # X of X | None
-            details: dict[str, Any] = {"type": value_type, "choices": field.metadata["choices"]}
-            if value_type is bool:
-                details.update(type=boolean, nargs="?", const=True)
-            elif value_type in (int, float):
-                details.update(type=Number(value_type, *field.metadata["range"]))
-            if details["choices"] is None:
+            _, convert, choices = rules[flag(field.name)]
+            details: dict[str, Any] = {"nargs": "?", "const": True} if convert is boolean else {}
+            if choices is None:
+                value_type = bool if convert is boolean else getattr(convert, "kind", convert)
                 details["metavar"] = value_type.__name__.upper()
             default = "" if field.default in (None, "") else f" (default: {field.default})"
             group.add_argument(
                 *map(flag, (field.name, *field.metadata["aliases"])),
                 dest=field.name,
+                type=convert,
+                choices=choices,
                 default=field.default,
                 help=(field.metadata["help"] + default).replace("%", "%%"),
                 **details,
             )
 
-    def flags(self) -> dict[str, str]:
-        """Each long flag, aliases too, with the name of the value that it sets."""
-        actions = self._option_string_actions
-        return {name: action.dest for name, action in actions.items() if name.startswith("--")}
-
-    def check(self, name: str, value: str) -> None:
-        """Raise `ArgumentError` unless the flag takes this value."""
-        action = self._option_string_actions[name]
-        self._check_value(action, self._get_value(action, value))
+    def flags(self) -> dict[str, Rule]:
+        """Each long flag, aliases too, with its rule."""
+        return {
+            name: Rule(action.dest, action.type or str, action.choices)
+            for name, action in self._option_string_actions.items()
+            if name.startswith("--")
+        }
 
     def parse(self, argv: Sequence[str]) -> argparse.Namespace:
         arguments, unknown = self.parse_known_args([hyphenated(word) for word in argv])
@@ -175,28 +244,10 @@ class Parser(configargparse.ArgumentParser):
 
 
 class _FlatYaml(configargparse.ConfigFileParser):
-    """Reads `key: value` files, and names the file when a key is wrong."""
+    """Gives configargparse the `key: value` files of a parser."""
 
     def __init__(self, parser: Parser) -> None:
         self.parser = parser
 
     def parse(self, stream: Any) -> OrderedDict[str, str]:
-        path, known = Path(stream.name), self.parser.flags()
-        content = read_yaml(path) or {}
-        if not isinstance(content, dict):
-            raise UserError(f"{path}: expected one `name: value` a line.")
-        values = OrderedDict()
-        for key, value in content.items():
-            name = flag(key)
-            if name not in known:
-                nearest = did_you_mean(name[2:], (known_flag[2:] for known_flag in known))
-                raise UserError(f"{path}: unknown setting {key}.{nearest}")
-            if not isinstance(value, str):
-                raise UserError(f"{path}: {key} takes one value, not a list or a table.")
-            if value not in ("", "null", "~"):
-                try:
-                    self.parser.check(name, value)
-                except argparse.ArgumentError as error:
-                    raise UserError(f"{path}: {key}: {error.message}.") from None
-                values[name[2:]] = value
-        return values
+        return OrderedDict(_read_config(Path(stream.name), self.parser.flags()))

@@ -10,7 +10,7 @@ from training_runs import TOKENS, Dump, TextDump, log_of, saved, utterances, wri
 
 from asr_toolkit.cli import main
 from asr_toolkit.corpus.datadir import Utterance, write_data_dir
-from asr_toolkit.inference.searcher import Searcher
+from asr_toolkit.search.encoding import encode
 from asr_toolkit.storage.model_file import ModelFile
 from asr_toolkit.text.tables import read_table
 from asr_toolkit.text.tokenizer import Tokenizer
@@ -83,13 +83,13 @@ def test_joint_dim_sizes_the_transducer():
 
 
 def test_batchsize_is_the_number_of_utterances_searched_at_once(model, tmp_path, monkeypatch):
-    sizes, encode = [], Searcher.encode
+    sizes = []
 
-    def counted(self, features):
+    def counted(network, features):
         sizes.append(len(features))
-        return encode(self, features)
+        return encode(network, features)
 
-    monkeypatch.setattr(Searcher, "encode", counted)
+    monkeypatch.setattr("asr_toolkit.inference.batches.encode", counted)
     manifest = write_manifest(tmp_path / "data.json", utterances([30] * 5))
     paths = [f"--model={model}", f"--recog-json={manifest}", f"--result-label={tmp_path}/out"]
     assert main(["recog", *paths, "--batchsize=2", "--search=greedy"]) == 0

@@ -7,9 +7,13 @@ from pathlib import Path
 from asr_toolkit.cli.formats import add_format
 from asr_toolkit.errors import UserError
 from asr_toolkit.files import read_text
-from asr_toolkit.inference.cut_settings import ChannelSettings, CutSettings
 from asr_toolkit.inference.results import Result
-from asr_toolkit.inference.settings import DecodeRunSettings
+from asr_toolkit.inference.settings import (
+    ChannelSettings,
+    DecodeRunSettings,
+    DecodingSetup,
+    SegmentSettings,
+)
 from asr_toolkit.inference.writers import WRITERS, print_text, recording_id
 from asr_toolkit.options import Parser
 
@@ -28,7 +32,7 @@ def main(argv: Sequence[str]) -> None:
         metavar="DIR",
         help="also write a Kaldi data directory, whose `segments` and `text` hold the lines",
     )
-    parser.add_settings(CutSettings)
+    parser.add_settings(SegmentSettings)
     parser.add_settings(ChannelSettings)
     parser.add_settings(DecodeRunSettings)
     arguments = parser.parse(argv)
@@ -38,10 +42,11 @@ def main(argv: Sequence[str]) -> None:
 
     # Here, so that --help and a wrong flag don't wait for torch.
     from asr_toolkit.inference.recognizer import Recognizer
+    from asr_toolkit.inference.searcher import Searcher
     from asr_toolkit.models.runtime import tune_process
 
     tune_process()
-    recognizer = Recognizer.from_flags(arguments.model, parser, argv)
+    recognizer = Recognizer(Searcher.open(arguments.model, DecodingSetup.of(vars(arguments))))
     source = sys.stdin.buffer if arguments.audio == "-" else arguments.audio
     result = recognizer.align(source, text, name=str(arguments.text))
     if folder:

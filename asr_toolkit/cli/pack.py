@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from asr_toolkit.inference.settings import decoding_parser
+from asr_toolkit.inference.settings import DecodingSetup, decoding_parser
 
 
 def main(argv: Sequence[str]) -> None:
@@ -19,5 +19,5 @@ def main(argv: Sequence[str]) -> None:
     from asr_toolkit.inference.searcher import Searcher
 
     # A decoding config may ask for a GPU, which packing doesn't need.
-    searcher = Searcher.open(arguments.model, parser, [*argv, "--ngpu=0"])
+    searcher = Searcher.open(arguments.model, DecodingSetup.of(vars(arguments) | {"ngpu": 0}))
     replace(searcher.model_file, search=asdict(searcher.setup.search)).save(arguments.out)

@@ -5,9 +5,7 @@ from pathlib import Path
 
 from asr_toolkit.cli.parts import part
 from asr_toolkit.files import write_json
-from asr_toolkit.inference.cut_settings import CutSettings
-from asr_toolkit.inference.settings import decoding_parser
-from asr_toolkit.options import settings_from
+from asr_toolkit.inference.settings import DecodingSetup, SegmentSettings, decoding_parser
 
 
 def main(argv: Sequence[str]) -> None:
@@ -16,7 +14,7 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--recog-json", type=Path, required=True, help="the manifest")
     parser.add_argument("--result-label", type=Path, required=True, help="the JSON to write")
     parser.add_argument("--part", type=part, default=(1, 1), metavar="K/N", help="one job's share")
-    parser.add_settings(CutSettings)
+    parser.add_settings(SegmentSettings)
     arguments = parser.parse(argv)
 
     # Here, so that --help and a wrong flag don't wait for torch.
@@ -25,7 +23,6 @@ def main(argv: Sequence[str]) -> None:
     from asr_toolkit.models.runtime import tune_process
 
     tune_process()
-    searcher = Searcher.open(arguments.model, parser, argv)
-    cutting = settings_from(CutSettings, vars(arguments))
-    results = decode_manifest(searcher, arguments.recog_json, arguments.part, cutting)
+    searcher = Searcher.open(arguments.model, DecodingSetup.of(vars(arguments)))
+    results = decode_manifest(searcher, arguments.recog_json, arguments.part)
     write_json(arguments.result_label, results)

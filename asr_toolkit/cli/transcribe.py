@@ -11,7 +11,7 @@ from pathlib import Path
 from asr_toolkit.cli.formats import add_format
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.files import atomic_path
-from asr_toolkit.inference.cut_settings import transcribing_parser
+from asr_toolkit.inference.settings import DecodingSetup, transcribing_parser
 from asr_toolkit.inference.writers import WRITERS, encoded, print_text, recording_id
 
 logger = logging.getLogger(__name__)
@@ -30,24 +30,25 @@ def main(argv: Sequence[str]) -> int:
         "--output-dir", type=Path, metavar="DIR", help="write DIR/NAME.FORMAT for each file"
     )
     arguments = parser.parse(argv)
-    kind, folder = arguments.format, arguments.output_dir
+    setup, kind, folder = DecodingSetup.of(vars(arguments)), arguments.format, arguments.output_dir
     files, names = zip(*(found for given in arguments.audio for found in _find(given)), strict=True)
     targets = _targets(files, names, folder, kind) if folder else []
     ids = [Path(name).name for name in names] if folder else _ids(files, names)
     is_listing = kind == "txt" and (len(files) > 1 or files[0] != arguments.audio[0])  # a folder
     if len(files) > 1 and kind == "textgrid" and not folder:
         raise UserError("a TextGrid is of one recording. --output-dir gives a file for each.")
-    if arguments.nbest > 1 and kind != "json":
+    if setup.search.nbest > 1 and kind != "json":
         logger.warning("Only --format json shows the alternatives that --nbest asks for.")
     if len(files) > 1 and kind in ("srt", "vtt") and not folder:
         logger.warning("Subtitles follow one another here. --output-dir gives a file for each.")
 
     # Here, so that --help and a wrong flag don't wait for torch.
     from asr_toolkit.inference.recognizer import Recognizer
+    from asr_toolkit.inference.searcher import Searcher
     from asr_toolkit.models.runtime import tune_process
 
     tune_process()
-    recognizer, failed = Recognizer.from_flags(arguments.model, parser, argv), 0
+    recognizer, failed = Recognizer(Searcher.open(arguments.model, setup)), 0
     sources = (sys.stdin.buffer if file == "-" else file for file in files)
     for number, result in enumerate(recognizer.transcribe_each(sources)):
         if isinstance(result, UserError):

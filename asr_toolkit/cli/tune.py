@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from asr_toolkit.files import write_text
-from asr_toolkit.inference.settings import decoding_parser
+from asr_toolkit.inference.settings import DecodingSetup, decoding_parser
 from asr_toolkit.options import flag
 
 
@@ -24,6 +24,6 @@ def main(argv: Sequence[str]) -> None:
     from asr_toolkit.models.runtime import tune_process
 
     tune_process()
-    searcher = Searcher.open(arguments.model, parser, argv)
+    searcher = Searcher.open(arguments.model, DecodingSetup.of(vars(arguments)))
     best = tune(searcher, arguments.recog_json, arguments.out.parent, partial(print, flush=True))
     write_text(arguments.out, "".join(f"{flag(name)[2:]}: {best[name]}\n" for name in best))

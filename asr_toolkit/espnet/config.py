@@ -1,6 +1,5 @@
 """ESPnet's `model.json`: a recognizer's `[idim, odim, arguments]`, or an LM's arguments alone."""
 
-from argparse import ArgumentError
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from asr_toolkit.errors import UserError
 from asr_toolkit.files import read_json
 from asr_toolkit.models.encoders import RECURRENT_ENCODERS
 from asr_toolkit.models.settings import LmSettings, ModelSettings
-from asr_toolkit.options import Parser, flag, settings_from
+from asr_toolkit.options import checked, rules_of
 from asr_toolkit.text.dictionary import BLANK, EOS
 
 MAX_SIZE = 1_000_000  # of any width or count among the arguments
@@ -106,19 +105,11 @@ def _given(arguments: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[st
 
 def _settings[Settings](kind: type[Settings], values: Mapping[str, Any]) -> Settings:
     """Checked as flags are, so that a setting's rules stay in one place."""
-    parser = Parser("asrtk import-espnet")
-    parser.add_settings(kind)
-    given = {name: str(value) for name, value in values.items() if value is not None}
-    for name, text in given.items():
-        try:
-            parser.check(flag(name), text)
-        except ArgumentError as error:
-            raise UserError(f"{name}: {error.message}.") from None
-    parsed = vars(parser.parse([f"{flag(name)}={text}" for name, text in given.items()]))
-    for name, value in parsed.items():
+    given = checked(values, rules_of(kind))
+    for name, value in given.items():
         if isinstance(value, int) and value > MAX_SIZE:
             raise UserError(f"{name}: must be at most {MAX_SIZE}, not {value}.")
-    return settings_from(kind, parsed)
+    return kind(**given)
 
 
 def _units(tokens: Any) -> list[str]:

@@ -4,22 +4,20 @@ import logging
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, pairwise
 from statistics import fmean
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from asr_toolkit.corpus.streams import AudioStream
 from asr_toolkit.errors import UserError, some_of
-from asr_toolkit.inference.encoded import EncodedBatches
-from asr_toolkit.inference.listener import Listener
-from asr_toolkit.inference.pieces import Piece
-from asr_toolkit.inference.results import Result, Segment, Word
+from asr_toolkit.inference.batches import Batch, StoredBatches, map_batches
+from asr_toolkit.inference.results import Segment, Word
+from asr_toolkit.inference.searcher import Searcher
+from asr_toolkit.inference.segmenter import Piece
+from asr_toolkit.inference.timestamps import Spelling, timed_words
 from asr_toolkit.inference.token_marks import WILDCARD_COST, ctc_scores, mark_tokens
 from asr_toolkit.inference.transcript import Transcript
-from asr_toolkit.inference.word_times import Spelling
 from asr_toolkit.models.batch import BLANK
 from asr_toolkit.search.alignment import share_words, spoken_words
 
@@ -31,124 +29,91 @@ POOR_FIT = 0.2  # the mean confidence below which a line is reported
 # Without a CTC head, the costs of a word's token where the search heard another, or none.
 _SUBSTITUTION, _INSERTION = -3.0, -6.5
 
-Span = tuple[float, float]
-Batches = EncodedBatches[list[int]]  # each with the numbers of its pieces
+Timed = dict[Spelling, tuple[Word, Piece]]  # each spoken word, and where it was found
 
 
-def align(listener: Listener, stream: AudioStream, transcript: Transcript) -> Result:
-    if listener.channel == "each":
-        raise UserError("a text is aligned with one channel, or with their mix. Give a number.")
-    channel = None if listener.channel == "auto" else int(listener.channel)
+def align(
+    searcher: Searcher, pieces: Iterable[Piece], transcript: Transcript, name: str
+) -> list[Segment]:
+    """A segment for each line that is spoken in the pieces of the recording `name`."""
     with tempfile.TemporaryFile() as file:
-        batches, pieces = Batches(file), list[Piece]()
-        scores = _all_scores(
-            listener, listener.pieces(stream, channel), transcript, batches, pieces
-        )
-        counts = share_words(scores, *transcript.stretch(0, len(transcript.spoken)))
-        if not pieces:
-            raise UserError(
-                f"{stream.name} is silent, so {transcript.name} can't be aligned with it."
-            )
-        seconds = sum(end - start for start, end in map(listener.span, pieces))
+        stored = StoredBatches(file)
+
+        def store_and_score(batch: Batch) -> Iterator[np.ndarray]:
+            stored.add(batch)
+            return _scores(searcher, batch)
+
+        scores = map_batches(store_and_score, searcher.model, searcher.setup, pieces)
+        counts = share_words(scores, *transcript.excerpt(0, len(transcript.spoken)))
+        if not (in_order := sorted(stored.pieces, key=lambda piece: piece.first)):
+            raise UserError(f"{name} is silent, so {transcript.name} can't be aligned with it.")
+        seconds = sum(piece.span[1] - piece.span[0] for piece in in_order)
         letters = sum(len(line.text) for line in transcript.lines)
         if counts is None or letters > MAX_LETTERS_A_SECOND * seconds:
             raise UserError(
-                f"{transcript.name} is too long for {stream.name}: its {len(transcript.spoken)} "
+                f"{transcript.name} is too long for {name}: its {len(transcript.spoken)} "
                 f"words don't fit in {seconds:.1f} s of sound. Take out the text that isn't spoken."
             )
-        timed = dict(_timed(listener, transcript, batches, pieces, [0, *counts]))
+        shares = dict(zip(in_order, pairwise([0, *counts]), strict=True))
+        timed = _timed(searcher, transcript, stored, shares)
     if not timed:
         raise UserError(
-            f"{transcript.name} is too long for {stream.name}, or the model hears none of it "
+            f"{transcript.name} is too long for {name}, or the model hears none of it "
             "there. Check that they belong together, and that the model is of their language."
         )
     segments = _segments(transcript, timed)
     _report(transcript, segments)
-    return Result.of(None, list(segments.values()), [], stream.seconds, [channel])
-
-
-def _all_scores(
-    listener: Listener,
-    pieces: Iterable[Piece],
-    transcript: Transcript,
-    batches: Batches,
-    passed: list[Piece],
-) -> Iterator[np.ndarray]:
-    """Each piece's scores in turn. Adds it to `batches` and, without its features, to `passed`."""
-    for pool in listener.pools((None, piece) for piece in pieces):
-        scores: dict[int, np.ndarray] = {}
-        for batch, encoded, lengths in listener.batches([piece for _, piece in pool]):
-            batches.add([len(passed) + place for place, _ in batch], encoded, lengths)
-            found = _scores(listener, encoded, lengths, transcript.tokenizer.unknown_id)
-            scores |= {place: each for (place, _), each in zip(batch, found, strict=True)}
-        passed += [replace(piece, features=np.empty(0)) for _, piece in pool if piece]
-        yield from map(scores.pop, range(len(pool)))
+    return list(segments.values())
 
 
 @torch.inference_mode()
-def _scores(
-    listener: Listener, encoded: Tensor, lengths: Tensor, wildcard: int | None
-) -> list[np.ndarray]:
+def _scores(searcher: Searcher, batch: Batch) -> Iterator[np.ndarray]:
     """(frames, outputs) for each piece of a batch, as CTC's."""
-    if not listener.model.ctc:
-        return _recognized_scores(listener, encoded, lengths, wildcard)
-    rows = zip(encoded, lengths.tolist(), strict=True)
-    return [ctc_scores(listener.model, row[:length], wildcard) for row, length in rows]
-
-
-def _recognized_scores(
-    listener: Listener, encoded: Tensor, lengths: Tensor, wildcard: int | None
-) -> list[np.ndarray]:
-    """Scores under which the best path is the closest match of the text to what a search hears."""
-    heard = [list(found[0].tokens) for found in listener.searcher.search(encoded, lengths)]
-    results = []
-    for tokens, length in zip(heard, lengths.tolist(), strict=True):
-        scores = np.full((length, listener.model.outputs), _INSERTION, np.float32)
+    model, wildcard, lengths = searcher.model, searcher.tokenizer.unknown_id, batch.lengths.tolist()
+    if model.ctc:
+        for row, length in zip(batch.encoded, lengths, strict=True):
+            yield ctc_scores(model, row[:length], wildcard)
+        return
+    # Under these, the best path is the closest match of the text to what a search hears.
+    for (best, *_), length in zip(searcher.search(batch), lengths, strict=True):
+        tokens, scores = list(best.tokens), np.full((length, model.outputs), _INSERTION, np.float32)
         scores[:, BLANK] = 0
         frames = np.arange(len(tokens)) * length // max(1, len(tokens))  # only their order matters
         scores[frames] = _SUBSTITUTION
         scores[frames, tokens] = 0
         if wildcard is not None:
             scores[:, wildcard] = -WILDCARD_COST
-        results.append(scores)
-    return results
+        yield scores
 
 
 def _timed(
-    listener: Listener,
+    searcher: Searcher,
     transcript: Transcript,
-    batches: Batches,
-    pieces: list[Piece],
-    shares: list[int],
-) -> Iterator[tuple[Spelling, tuple[Word, Span]]]:
-    """Each spoken word with its times and its piece's. Piece n has the words from shares[n] on."""
-    unknown = transcript.tokenizer.unknown_id
-    for numbers, encoded, lengths in batches:
-        groups = [
-            _spoken(transcript, scores, shares[number], shares[number + 1])
-            for number, scores in zip(
-                numbers, _scores(listener, encoded, lengths, unknown), strict=True
-            )
-        ]
+    batches: Iterable[Batch],
+    shares: dict[Piece, tuple[int, int]],
+) -> Timed:
+    """Each piece has its share of `transcript.spoken`, as the first word and the end."""
+    model, unknown, timed = searcher.model, searcher.tokenizer.unknown_id, Timed()
+    for batch in batches:
+        scored = zip(batch.pieces, _scores(searcher, batch), strict=True)
+        groups = [_spoken(transcript, scores, *shares[piece]) for piece, scores in scored]
         rows, placed = zip(*map(transcript.joined, groups), strict=True)
-        marked = mark_tokens(listener.model, encoded, lengths, rows, unknown)
-        for number, words, local, marks in zip(numbers, groups, placed, marked, strict=True):
-            piece = pieces[number]
-            for spelling, word in zip(words, listener.words(local, marks, piece), strict=True):
+        marked = mark_tokens(model, batch.encoded, batch.lengths, rows, unknown)
+        for piece, words, local, marks in zip(batch.pieces, groups, placed, marked, strict=True):
+            for spelling, word in zip(words, timed_words(local, marks, piece, model), strict=True):
                 sure = word if transcript.is_known(spelling) else replace(word, confidence=0.0)
-                yield spelling, (sure, listener.span(piece))
+                timed[spelling] = sure, piece
+    return timed
 
 
 def _spoken(transcript: Transcript, scores: np.ndarray, first: int, end: int) -> list[Spelling]:
     if first == end:
         return []
-    are_spoken = spoken_words(scores, *transcript.stretch(first, end))
+    are_spoken = spoken_words(scores, *transcript.excerpt(first, end))
     return list(compress(transcript.spoken[first:end], are_spoken))
 
 
-def _segments(
-    transcript: Transcript, timed: dict[Spelling, tuple[Word, Span]]
-) -> dict[int, Segment]:
+def _segments(transcript: Transcript, timed: Timed) -> dict[int, Segment]:
     """By its number, each line that is spoken, with some of the quiet around it."""
     segments: dict[int, Segment] = {}
     last = 0
@@ -160,8 +125,8 @@ def _segments(
             unsaid = Word(spelling.word, now, now, 0, channel)
             words.append(timed[spelling][0] if spelling in timed else unsaid)
             now = words[-1].end
-        start = max(words[0].start - MARGIN, spoken[0][1][0])
-        end = min(now + MARGIN, spoken[-1][1][1])
+        start = max(words[0].start - MARGIN, spoken[0][1].span[0])
+        end = min(now + MARGIN, spoken[-1][1].span[1])
         if segments and start < (before := segments[last]).end:
             start = (before.words[-1].end + words[0].start) / 2
             segments[last] = replace(before, end=round(start, 3))

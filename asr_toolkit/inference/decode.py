@@ -1,9 +1,8 @@
 """Decoding a manifest into ESPnet's result JSON."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
-from itertools import count
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,32 +12,23 @@ from asr_toolkit.batching.levels import require_expected_levels
 from asr_toolkit.batching.loader import Loader
 from asr_toolkit.batching.manifest import Entry, read_entries, read_header
 from asr_toolkit.errors import UserError, some_of
-from asr_toolkit.inference.batches import batch_slices
-from asr_toolkit.inference.cut_settings import CutSettings
+from asr_toolkit.inference.batches import Batch, batch_slices, encode_pieces
 from asr_toolkit.inference.joins import Join, best_joins
-from asr_toolkit.inference.pieces import Cutter
 from asr_toolkit.inference.searcher import Searcher
-from asr_toolkit.inference.settings import DecodingSetup
+from asr_toolkit.inference.segmenter import Segmenter
 from asr_toolkit.search.beam import Hypothesis
 from asr_toolkit.text.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
 
-def decode_manifest(
-    searcher: Searcher, path: Path, part: tuple[int, int], cutting: CutSettings | None = None
-) -> dict[str, Any]:
+def decode_manifest(searcher: Searcher, path: Path, part: tuple[int, int]) -> dict[str, Any]:
     """The results for part K of N. Parts take turns by length, so they are about equal work."""
     entries = checked_entries(searcher, path)[part[0] - 1 :: part[1]]
-    nbests: list[dict[int, list[Hypothesis]]] = [{} for _ in entries]  # by each piece's start
-    for places, features in piece_batches(searcher, path, entries, cutting or CutSettings()):
-        found = searcher.search(*searcher.encode(features))
-        for (number, first), hypotheses in zip(places, found, strict=True):
-            nbests[number][first] = hypotheses
-    results, capped, tokenizer = {}, [], searcher.model_file.tokenizer
-    for entry, pieces in zip(entries, nbests, strict=True):
-        joins = best_joins([pieces[at] for at in sorted(pieces)], searcher.setup.search.nbest)
-        results[entry.id] = _result(entry, joins, tokenizer)
+    found = search_utterances(searcher, encode_utterances(searcher, path, entries), len(entries))
+    results, capped = {}, []
+    for entry, joins in zip(entries, found, strict=True):
+        results[entry.id] = _result(entry, joins, searcher.tokenizer)
         capped += [entry.id] * joins[0].capped
     logger.info(f"Decoded {len(results)} utterances of {path}.")
     if capped:
@@ -71,41 +61,42 @@ def checked_entries(searcher: Searcher, path: Path) -> list[Entry]:
     return entries
 
 
-def piece_batches(
-    searcher: Searcher, path: Path, longest_first: Sequence[Entry], cutting: CutSettings
-) -> Iterator[tuple[list[tuple[int, int]], list[np.ndarray]]]:
-    """The pieces that `transcribe` would make, each with its entry's number and its first frame."""
-    cutter, setup, numbers = Cutter.of(searcher.model_file, cutting), searcher.setup, count()
+def encode_utterances(
+    searcher: Searcher, path: Path, longest_first: Sequence[Entry]
+) -> Iterator[Batch]:
+    """The pieces that `transcribe` would make, each with the number of its entry."""
+    setup, loader = searcher.setup, Loader()
+    segmenter = Segmenter.of(searcher.model_file, setup.segmenting)
     are_ours = searcher.model_file.features and read_header(path).get("features")
-    cut = cutter.cut_utterance if are_ours else cutter.cut_by_length
-    for utterances in _feature_batches(longest_first, setup):
-        pieces = [
-            (number, piece)
-            for features, number in zip(utterances, numbers, strict=False)
-            for piece in cut(features)
-        ]
-        pieces.sort(key=lambda placed: -len(placed[1].features))
-        frames = [len(piece.features) for _, piece in pieces]
-        for part in batch_slices(frames, setup.run.batchsize, setup.search.beam_size):
-            batch = pieces[part]
-            yield [(number, p.first) for number, p in batch], [p.features for _, p in batch]
+    cut = segmenter.cut_utterance if are_ours else segmenter.cut_by_length
 
-
-def _feature_batches(
-    longest_first: Sequence[Entry], setup: DecodingSetup
-) -> Iterator[list[np.ndarray]]:
-    loader = Loader()
-
-    def load(group: Sequence[Entry]) -> list[np.ndarray]:
-        features = [loader.read(e.id, e.filetype, e.location, (e.frames, e.bins)) for e in group]
-        for entry, values in zip(group, features, strict=True):
-            if not np.isfinite(values).all():
-                raise UserError(f"utterance {entry.id}: {entry.location} holds NaN or infinity.")
-        return features
+    def load(part: slice) -> list[tuple[int, np.ndarray]]:
+        return list(enumerate((_read(loader, entry) for entry in longest_first[part]), part.start))
 
     frames = [entry.frames for entry in longest_first]
-    parts = batch_slices(frames, setup.run.batchsize, setup.search.beam_size)
-    return loader.prefetch(load, [longest_first[part] for part in parts])
+    parts = list(batch_slices(frames, setup.run.batchsize, setup.search.beam_size))
+    for loaded in loader.prefetch(load, parts):
+        pieces = (replace(piece, utterance=n) for n, features in loaded for piece in cut(features))
+        yield from encode_pieces(searcher.model, setup, pieces)
+
+
+def _read(loader: Loader, entry: Entry) -> np.ndarray:
+    features = loader.read(entry.id, entry.filetype, entry.location, (entry.frames, entry.bins))
+    if not np.isfinite(features).all():
+        raise UserError(f"utterance {entry.id}: {entry.location} holds NaN or infinity.")
+    return features
+
+
+def search_utterances(
+    searcher: Searcher, batches: Iterable[Batch], count: int, **changes: Any
+) -> list[list[Join]]:
+    """The n best of each of `count` utterances, with `changes` to the search settings."""
+    found: list[dict[int, list[Hypothesis]]] = [{} for _ in range(count)]  # by each piece's start
+    for batch in batches:
+        for piece, nbest in zip(batch.pieces, searcher.search(batch, **changes), strict=True):
+            found[piece.utterance][piece.first] = nbest
+    most = searcher.setup.search.nbest
+    return [best_joins([pieces[at] for at in sorted(pieces)], most) for pieces in found]
 
 
 def _result(entry: Entry, joins: Sequence[Join], tokenizer: Tokenizer) -> dict[str, Any]:

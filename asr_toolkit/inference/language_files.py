@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,6 @@ from asr_toolkit.search.rnn_lm import RnnPredictor, RnnWords
 from asr_toolkit.search.spelling import Spelling, marks_gaps, nfc
 from asr_toolkit.search.word_lm import SpelledWords, TokensAsWords, WordModel, vocabulary
 from asr_toolkit.storage.lm_file import LmFile
-from asr_toolkit.storage.model_file import ModelFile
 from asr_toolkit.text.dictionary import SPACE, UNKNOWN
 from asr_toolkit.text.normalize import TAG, split_words
 from asr_toolkit.text.tokenizer import Tokenizer
@@ -33,13 +31,6 @@ MAX_HOTWORD_BYTES = 1_000_000
 MAX_PHRASE_LENGTH = 200
 _LEAST_OVERLAP = 0.25  # below this share of words in common, a model is for something else
 _SAMPLED_WORDS = 2000
-
-
-def with_language(model_file: ModelFile, files: LanguageFiles) -> tuple[ModelFile, Fusion]:
-    """The model file with these files in place of its own, and what its search is to fuse."""
-    own = {"lm": model_file.lm, "ngram": model_file.ngram, "hotwords": model_file.hotwords}
-    parts, fusion = read_language(model_file.tokenizer, files, own)
-    return replace(model_file, **parts), fusion
 
 
 def read_language(

@@ -1,28 +1,29 @@
-"""`Recognizer`: one model file, and any audio."""
+"""`Recognizer`: one model file, and any audio. It is read, segmented, encoded, searched, timed."""
 
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, overload
 
+from asr_toolkit.batching.levels import RAW_ADVICE
 from asr_toolkit.corpus.audio import AudioError
 from asr_toolkit.errors import UserError
 from asr_toolkit.inference.aligning import align
-from asr_toolkit.inference.cut_settings import ChannelSettings, CutSettings, transcribing_parser
+from asr_toolkit.inference.batches import Batch, map_batches
 from asr_toolkit.inference.folders import audio_in
-from asr_toolkit.inference.inputs import Audio, file_of, opened
 from asr_toolkit.inference.joins import best_joins
 from asr_toolkit.inference.language_files import Phrases
-from asr_toolkit.inference.listener import Listener
-from asr_toolkit.inference.pieces import Piece
+from asr_toolkit.inference.reading import Audio, channels_of, file_of, opened
 from asr_toolkit.inference.results import Alternative, Result, Segment
 from asr_toolkit.inference.searcher import Searcher
+from asr_toolkit.inference.segmenter import Piece, Segmenter
+from asr_toolkit.inference.settings import DecodingSetup
+from asr_toolkit.inference.timestamps import spellings, timed_words
 from asr_toolkit.inference.token_marks import mark_tokens
 from asr_toolkit.inference.transcript import Transcript
-from asr_toolkit.inference.word_times import spellings
-from asr_toolkit.options import Parser, flag, settings_from
+from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.search.beam import Hypothesis
 
 logger = logging.getLogger(__name__)
@@ -33,44 +34,41 @@ class _Decoded(NamedTuple):
     nbest: list[Hypothesis]
 
 
-@dataclass
-class _Recording:
-    """What is known of one input while its pieces go through."""
+class _End(NamedTuple):
+    """Follows the last piece of a recording."""
 
     audio: str | None
-    name: str = ""
-    seconds: float = 0.0
-    channels: Sequence[int | None] = ()
-    pieces: list[_Decoded] = field(default_factory=list)
-    error: AudioError | None = None
+    name: str
+    seconds: float
+    channels: Sequence[int | None]
 
 
 class Recognizer:
     """Transcribes and aligns files and arrays. Make one with `Recognizer.load`."""
 
-    def __init__(self, searcher: Searcher, cutting: CutSettings, channel: str = "auto") -> None:
-        self._listener = Listener(searcher, cutting, channel)
-        self._searcher, self._tokenizer = searcher, searcher.model_file.tokenizer
+    def __init__(self, searcher: Searcher) -> None:
+        if searcher.model_file.features is None:
+            raise UserError(
+                "this model was trained on features that were made elsewhere, and doesn't say how "
+                "to make them from audio. Make them the same way, and decode with `asrtk recog`."
+            )
+        if searcher.model_file.takes_normalised:
+            raise UserError(f"this model takes features that are normalised already. {RAW_ADVICE}")
+        self._searcher, self._setup = searcher, searcher.setup
+        self._segmenter = Segmenter.of(searcher.model_file, self._setup.segmenting)
 
     @classmethod
     def load(
         cls, path: str | os.PathLike[str], hotwords: Phrases | None = None, **settings: Any
     ) -> "Recognizer":
         """The settings are the flags of `asrtk transcribe`, such as `beam_size=5` or `ngpu=1`."""
-        argv = [f"{flag(name)}={value}" for name, value in settings.items() if value is not None]
-        parser = transcribing_parser()
-        parser.parse(argv)  # a wrong setting is found before the model is read
-        return cls.from_flags(Path(path), parser, argv, hotwords)
+        searcher = Searcher.open(Path(path), DecodingSetup.from_keywords(settings))
+        return cls(searcher if hotwords is None else searcher.with_hotwords(hotwords))
 
-    @classmethod
-    def from_flags(
-        cls, path: Path, parser: Parser, argv: Sequence[str], hotwords: Phrases | None = None
-    ) -> "Recognizer":
-        values = vars(parser.parse(argv))
-        cutting, chosen = settings_from(CutSettings, values), settings_from(ChannelSettings, values)
-        searcher = Searcher.open(path, parser, argv)
-        searcher = searcher if hotwords is None else searcher.with_hotwords(hotwords)
-        return cls(searcher, cutting, chosen.channel)
+    @property
+    def model(self) -> HybridModel:
+        """The torch module that it runs."""
+        return self._searcher.model
 
     @overload
     def transcribe(
@@ -115,62 +113,60 @@ class Recognizer:
     ) -> Iterator[Result | UserError]:
         """Results in order, as they are ready. Audio that can't be read gives its error."""
         searcher = self._searcher if hotwords is None else self._searcher.with_hotwords(hotwords)
-        for pool in self._listener.pools(self._pieces(audios, sample_rate)):
-            decoded = self._decode(searcher, [piece for _, piece in pool])
-            for place, (recording, piece) in enumerate(pool):
-                if piece is None:
-                    yield recording.error or self._result(recording)
-                else:
-                    recording.pieces.append(decoded[place])
+        pieces = self._read_and_segment(audios, sample_rate)
+        decoded: list[_Decoded] = []
+        for item in map_batches(partial(_decode, searcher), self.model, self._setup, pieces):
+            if isinstance(item, _Decoded):
+                decoded.append(item)
+            else:
+                yield item if isinstance(item, AudioError) else _result(searcher, decoded, item)
+                decoded = []
 
     def align(
         self, audio: Audio, text: str, sample_rate: float | None = None, name: str = "the text"
     ) -> Result:
         """The times of the words of `text`, with a segment a spoken line. Errors call it `name`."""
-        transcript = Transcript(name, text, self._tokenizer)
+        transcript = Transcript(name, text, self._searcher.tokenizer)
+        if (choice := self._setup.channels.channel) == "each":
+            raise UserError("a text is aligned with one channel, or with their mix. Give a number.")
+        channel = None if choice == "auto" else int(choice)
         with opened(audio, sample_rate) as stream:
-            return replace(align(self._listener, stream, transcript), audio=file_of(audio))
+            pieces = self._segmenter.cut_audio(stream, channel)
+            segments = align(self._searcher, pieces, transcript, stream.name)
+        return Result.of(file_of(audio), segments, [], stream.seconds, [channel])
 
-    def _pieces(
+    def _read_and_segment(
         self, audios: Iterable[Audio], sample_rate: float | None
-    ) -> Iterator[tuple[_Recording, Piece | None]]:
-        """Each recording's pieces, and then None."""
+    ) -> Iterator[Piece | _End | AudioError]:
+        """Each recording's pieces, and then how it ended."""
         for audio in audios:
-            recording = _Recording(file_of(audio))
             try:
                 with opened(audio, sample_rate) as stream:
-                    recording.name, recording.channels = (
-                        stream.name,
-                        self._listener.channels(stream),
-                    )
-                    for channel in recording.channels:
-                        for piece in self._listener.pieces(stream, channel):
-                            yield recording, piece
-                    recording.seconds = stream.seconds
+                    channels = channels_of(stream, self._setup.channels.channel)
+                    for channel in channels:
+                        yield from self._segmenter.cut_audio(stream, channel)
+                yield _End(file_of(audio), stream.name, stream.seconds, channels)
             except AudioError as error:
-                recording.error = error
-            yield recording, None
+                yield error
 
-    def _decode(self, searcher: Searcher, pieces: Sequence[Piece | None]) -> dict[int, _Decoded]:
-        listener, decoded = self._listener, {}
-        for batch, encoded, lengths in listener.batches(pieces):
-            found = searcher.search(encoded, lengths)
-            best = [hypotheses[0].tokens for hypotheses in found]
-            marks = mark_tokens(listener.model, encoded, lengths, best)
-            for row, (place, piece) in enumerate(batch):
-                words = listener.words(spellings(best[row], self._tokenizer), marks[row], piece)
-                text = self._tokenizer.decode(best[row])
-                decoded[place] = _Decoded(Segment(text, *listener.span(piece), words), found[row])
-        return decoded
 
-    def _result(self, recording: _Recording) -> Result:
-        pieces = sorted(recording.pieces, key=lambda piece: piece.segment.start)
-        if capped := sum(piece.nbest[0].capped for piece in pieces):
-            logger.warning(
-                f"{recording.name}: {capped} hypotheses were capped at the length limit "
-                "(--maxlenratio)."
-            )
-        joins = best_joins([piece.nbest for piece in pieces], self._searcher.setup.search.nbest)
-        nbest = [Alternative(join.text(self._tokenizer), join.score) for join in joins]
-        segments = [piece.segment for piece in pieces if piece.segment.words]
-        return Result.of(recording.audio, segments, nbest, recording.seconds, recording.channels)
+def _decode(searcher: Searcher, batch: Batch) -> Iterator[_Decoded]:
+    """Search each piece, and time the words of its best hypothesis."""
+    model, tokenizer, found = searcher.model, searcher.tokenizer, searcher.search(batch)
+    best = [nbest[0].tokens for nbest in found]
+    marked = mark_tokens(model, batch.encoded, batch.lengths, best)
+    for piece, nbest, tokens, marks in zip(batch.pieces, found, best, marked, strict=True):
+        words = timed_words(spellings(tokens, tokenizer), marks, piece, model)
+        yield _Decoded(Segment(tokenizer.decode(tokens), *piece.span, words), nbest)
+
+
+def _result(searcher: Searcher, decoded: list[_Decoded], end: _End) -> Result:
+    pieces = sorted(decoded, key=lambda piece: piece.segment.start)
+    if capped := sum(piece.nbest[0].capped for piece in pieces):
+        logger.warning(
+            f"{end.name}: {capped} hypotheses were capped at the length limit (--maxlenratio)."
+        )
+    joins = best_joins([piece.nbest for piece in pieces], searcher.setup.search.nbest)
+    nbest = [Alternative(join.text(searcher.tokenizer), join.score) for join in joins]
+    segments = [piece.segment for piece in pieces if piece.segment.words]
+    return Result.of(end.audio, segments, nbest, end.seconds, end.channels)

@@ -1,20 +1,17 @@
 """A model file with its settings settled, ready to search. All decoding goes through it."""
 
 import logging
-from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-from torch import Tensor
-
-from asr_toolkit.inference.language_files import Phrases, read_hotwords, with_language
+from asr_toolkit.inference.batches import Batch
+from asr_toolkit.inference.language_files import Phrases, read_hotwords, read_language
 from asr_toolkit.inference.settings import DecodingSetup
 from asr_toolkit.models.runtime import require_gpus
-from asr_toolkit.options import Parser
+from asr_toolkit.options import settings_from
 from asr_toolkit.search.beam import Hypothesis
-from asr_toolkit.search.encoding import encode
 from asr_toolkit.search.hotwords import Hotwords
 from asr_toolkit.search.recognize import search_encoded
 from asr_toolkit.search.settings import SearchSettings, fit_to_model
@@ -26,26 +23,27 @@ logger = logging.getLogger(__name__)
 
 class Searcher:
     def __init__(self, model_file: ModelFile, setup: DecodingSetup) -> None:
-        self.setup = replace(setup, search=fit_to_model(setup.search, model_file.model.settings))
+        self.model, self.tokenizer = model_file.model, model_file.tokenizer
+        search = settings_from(SearchSettings, model_file.search | setup.search_given)
+        self.setup = replace(setup, search=fit_to_model(search, self.model.settings))
         if setup.run.ngpu:
             require_gpus(1, "Pass --ngpu 0 to decode on the CPU.")
-        self.model_file, self.fusion = with_language(model_file, setup.files)
+        packed = {"lm": model_file.lm, "ngram": model_file.ngram, "hotwords": model_file.hotwords}
+        language, self.fusion = read_language(self.tokenizer, setup.files, packed)
+        self.model_file = replace(model_file, **language)
         if setup.run.ngpu:
-            self.model_file.model.cuda()
+            self.model.cuda()
             if self.model_file.lm:
                 self.model_file.lm.model.cuda()
         self._warn_of_greedy_search()
 
     @classmethod
-    def open(cls, path: Path, parser: Parser, argv: Sequence[str]) -> "Searcher":
-        """`parser` is a `decoding_parser`. What `argv` doesn't set comes from the model file."""
-        model_file = ModelFile.load(path)
-        parser.set_defaults(**model_file.search)
-        return cls(model_file, DecodingSetup.from_flags(vars(parser.parse(argv))))
+    def open(cls, path: Path, setup: DecodingSetup) -> "Searcher":
+        return cls(ModelFile.load(path), setup)
 
     def with_hotwords(self, source: Phrases) -> "Searcher":
         """The same model and search, with these phrases in place of its own."""
-        other, spelling = copy(self), Spelling(self.model_file.tokenizer)
+        other, spelling = copy(self), Spelling(self.tokenizer)
         phrases = read_hotwords(source, spelling)
         other.fusion = replace(
             self.fusion, hotwords=Hotwords(phrases, spelling) if phrases else None
@@ -53,16 +51,10 @@ class Searcher:
         other._warn_of_greedy_search()
         return other
 
-    def encode(self, features: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
-        """The encoder's output and lengths, for arrays of at least `MIN_FRAMES` frames each."""
-        return encode(self.model_file.model, features)
-
-    def search(
-        self, encoded: Tensor, lengths: Tensor, settings: SearchSettings | None = None
-    ) -> list[list[Hypothesis]]:
-        """Each utterance's n best, under `settings` if they are given."""
-        settings = settings or self.setup.search
-        return search_encoded(self.model_file.model, encoded, lengths, settings, self.fusion)
+    def search(self, batch: Batch, **changes: Any) -> list[list[Hypothesis]]:
+        """Each piece's n best. `changes` are to the search settings."""
+        settings = replace(self.setup.search, **changes)
+        return search_encoded(self.model, batch.encoded, batch.lengths, settings, self.fusion)
 
     def _warn_of_greedy_search(self) -> None:
         if self.setup.search.search == "greedy" and self.fusion.weighted(self.setup.search):

@@ -11,7 +11,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from asr_toolkit.errors import UserError, some_of
-from asr_toolkit.inference.word_times import Spelling, spellings
+from asr_toolkit.inference.timestamps import Spelling, spellings
 from asr_toolkit.text.dictionary import SPACE, UNKNOWN
 from asr_toolkit.text.normalize import is_unspaced, normalize, split_words
 from asr_toolkit.text.normalize_settings import NormalizeSettings
@@ -69,7 +69,7 @@ class Transcript:
             tokens += self.tokens[first:end]
         return tokens, placed
 
-    def stretch(self, first: int, end: int) -> tuple[list[int], np.ndarray, list[int]]:
+    def excerpt(self, first: int, end: int) -> tuple[list[int], np.ndarray, list[int]]:
         """These words of `spoken` as the tokens, words and lines that `share_words` takes."""
         words, ends = self.spoken[first:end], self._line_ends
         bounds = np.array([(word.first, word.end) for word in words]) - words[0].first

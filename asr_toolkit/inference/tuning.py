@@ -2,16 +2,14 @@
 
 import math
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
 
 from asr_toolkit.batching.manifest import Entry
 from asr_toolkit.errors import UserError
-from asr_toolkit.inference.cut_settings import CutSettings
-from asr_toolkit.inference.decode import checked_entries, piece_batches
-from asr_toolkit.inference.encoded import EncodedBatches
+from asr_toolkit.inference.batches import StoredBatches
+from asr_toolkit.inference.decode import checked_entries, encode_utterances, search_utterances
 from asr_toolkit.inference.searcher import Searcher
 from asr_toolkit.options import flag
 from asr_toolkit.scoring.alignment import align
@@ -41,7 +39,7 @@ MAX_TRIALS = 60
 
 def tunable(searcher: Searcher) -> Weights:
     """The weights that this model and search use, with their present values."""
-    model, search = searcher.model_file.model, searcher.setup.search
+    model, search = searcher.model, searcher.setup.search
     if search.search == "greedy":
         return {}
     used = {
@@ -75,36 +73,6 @@ def coordinate_search(errors_at: Callable[[Weights], int], start: Weights) -> We
     return best
 
 
-class _EncodedSet:
-    """A manifest's encoder output and references."""
-
-    def __init__(self, searcher: Searcher, path: Path, store: IO[bytes]) -> None:
-        self.searcher = searcher
-        entries, tokenizer = checked_entries(searcher, path), searcher.model_file.tokenizer
-        self.references = [_reference(path, entry, tokenizer) for entry in entries]
-        if not any(self.references):
-            raise UserError(f"{path}: the transcripts hold no word to tune on.")
-        self.batches = EncodedBatches[list[tuple[int, int]]](store)
-        for places, features in piece_batches(searcher, path, entries, CutSettings()):
-            self.batches.add(places, *searcher.encode(features))
-
-    def counts(self, weights: Mapping[str, Any]) -> Counts:
-        found: list[list[str]] = [[] for _ in self.references]
-        for (number, _), words in sorted(self._best_words(weights)):
-            found[number] += words
-        return Counts.of(align(list(zip(self.references, found, strict=True))))
-
-    def _best_words(
-        self, weights: Mapping[str, Any]
-    ) -> Iterator[tuple[tuple[int, int], Sequence[str]]]:
-        model_file = self.searcher.model_file
-        settings = replace(self.searcher.setup.search, nbest=1, **weights)
-        for places, encoded, lengths in self.batches:
-            found = self.searcher.search(encoded, lengths, settings)
-            for place, (best, *_) in zip(places, found, strict=True):
-                yield place, split_words(model_file.tokenizer.decode(best.tokens))
-
-
 def _reference(path: Path, entry: Entry, tokenizer: Tokenizer) -> list[str]:
     if isinstance(text := entry.reference.get("text"), str):
         return split_words(text)
@@ -121,13 +89,21 @@ def tune(searcher: Searcher, path: Path, scratch: Path, report: Callable[[str], 
     if not (start := tunable(searcher)):
         report("Greedy search has no weights to tune.")
         return {}
+    entries, tokenizer = checked_entries(searcher, path), searcher.tokenizer
+    references = [_reference(path, entry, tokenizer) for entry in entries]
+    if not any(references):
+        raise UserError(f"{path}: the transcripts hold no word to tune on.")
     scratch.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=scratch) as store:
-        encoded = _EncodedSet(searcher, path, store)
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        stored = StoredBatches(file)
+        for batch in encode_utterances(searcher, path, entries):
+            stored.add(batch)
         rows: dict[tuple[float, ...], str] = {}
 
         def errors_at(weights: Weights) -> int:
-            counts = encoded.counts(weights)
+            found = search_utterances(searcher, stored, len(entries), nbest=1, **weights)
+            words = (split_words(joins[0].text(tokenizer)) for joins in found)
+            counts = Counts.of(align(list(zip(references, words, strict=True))))
             flags = " ".join(f"{flag(name)} {value:<5g}" for name, value in weights.items())
             row = f"{flags}  WER {counts.rate:.2f} ({counts.errors} of {counts.length} words)"
             rows[tuple(weights.values())] = row

@@ -14,7 +14,7 @@ from asr_toolkit.cli import main
 from asr_toolkit.errors import UserError
 from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.inference.searcher import Searcher
-from asr_toolkit.inference.settings import decoding_parser, parse_decoding
+from asr_toolkit.inference.settings import parse_decoding
 from asr_toolkit.inference.tuning import MAX_TRIALS, coordinate_search, tunable
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.options import read_yaml
@@ -171,7 +171,7 @@ def test_a_flag_takes_the_place_of_a_packed_file(model, manifest, language):
 
 def test_an_ngram_model_is_on_units_or_on_words_by_its_vocabulary(model, language, caplog):
     def kind(name):
-        searcher = Searcher.open(model, decoding_parser(), [f"--ngram-model={name}.arpa"])
+        searcher = Searcher.open(model, parse_decoding([f"--ngram-model={name}.arpa"]))
         return type(searcher.fusion.ngram).__name__
 
     assert (kind("units"), kind("words")) == ("TokensAsWords", "SpelledWords")
@@ -222,7 +222,7 @@ def test_hotwords_as_people_write_them(model, tmp_path, caplog):
     def phrases(text):
         (tmp_path / "phrases").write_bytes(text.encode())
         flags = [f"--hotwords={tmp_path}/phrases"]
-        return Searcher.open(model, decoding_parser(), flags).model_file.hotwords
+        return Searcher.open(model, parse_decoding(flags)).model_file.hotwords
 
     assert phrases("\ufeffab  c\r\n\r\n Ca\tB \r\nab c\r\nax\r\n") == ("ab c", "ca b")
     assert "can't spell ax (line 5). The other phrases are used" in caplog.text

@@ -10,7 +10,7 @@ import pytest
 from asr_toolkit.inference.joins import best_joins
 from asr_toolkit.inference.results import Result, Segment, Word
 from asr_toolkit.inference.subtitles import cues
-from asr_toolkit.inference.word_times import spellings
+from asr_toolkit.inference.timestamps import spellings
 from asr_toolkit.inference.writers import WRITERS
 from asr_toolkit.search.beam import Hypothesis
 from asr_toolkit.text.tokenizer import Tokenizer

@@ -1,15 +1,17 @@
-"""Cutting a stream of features into pieces like a model's training clips, in bounded memory."""
+"""Cutting audio or features into pieces like a model's training clips, in bounded memory."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
+from asr_toolkit.corpus.streams import AudioStream
+from asr_toolkit.features.fbank import stream_fbank
 from asr_toolkit.features.framing import Framing, Heard, joined
 from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.features.speech import CONTEXT_SECONDS, DECIBEL, SHORTEST, Kind
-from asr_toolkit.inference.cut_settings import CutSettings
+from asr_toolkit.inference.settings import SegmentSettings
 from asr_toolkit.search.recognize import MIN_FRAMES
 from asr_toolkit.storage.model_file import ModelFile
 
@@ -19,26 +21,66 @@ _DIP = 0.15  # seconds over which the quietest place is looked for, where there 
 _USUAL_LEVELS = 10 * DECIBEL  # to each side of the training set's level
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # so that it can be the key of its results
 class Piece:
     first: int  # the frame of the recording at which it starts
+    frame_seconds: float
     features: np.ndarray  # (frames, bins)
     sound: np.ndarray  # (frames,): false in pauses
+    samples: np.ndarray | None = None  # under those frames, as they were read
     channel: int | None = None
+    utterance: int = 0  # its number, among those of a manifest
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """In seconds."""
+        end = self.first + len(self.sound)
+        return round(self.first * self.frame_seconds, 3), round(end * self.frame_seconds, 3)
 
 
-class Cutter:
+class _SampleBuffer:
+    """The samples under the frames that a segmenter still holds."""
+
+    def __init__(self, features: FeatureSettings) -> None:
+        self._shift, self._window = features.shift_samples, features.window_samples
+        self._blocks: list[np.ndarray] = []
+        self._first = 0  # the frame at which they start
+
+    def record(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        for block in blocks:
+            self._blocks.append(block)
+            yield block
+
+    def under(self, piece: Piece) -> np.ndarray:
+        size = (len(piece.sound) - 1) * self._shift + self._window
+        return self._from(piece.first)[:size].astype(np.float32)  # a copy, so the rest can go
+
+    def drop_before(self, frame: int) -> None:
+        self._blocks, self._first = [self._from(frame)], frame
+
+    def _from(self, frame: int) -> np.ndarray:
+        if len(self._blocks) > 1:
+            self._blocks = [np.concatenate(self._blocks)]
+        return self._blocks[0][(frame - self._first) * self._shift :]
+
+
+class Segmenter:
     def __init__(
         self,
         features: FeatureSettings | None,
-        settings: CutSettings,
+        settings: SegmentSettings,
         framing: Framing | None = None,
         level: float | None = None,
+        keep_samples: bool = False,
     ) -> None:
-        """`level` is the mean feature of a model that is used to no other gain."""
+        """`level` is the mean feature of a model that is used to no other gain.
+
+        With `keep_samples`, the pieces of audio carry their `samples` too.
+        """
         self.features = features or FeatureSettings()
         self.framing, frames = framing or Framing.guess(0, self.features), self.features.frames
         self.threshold, self.level = settings.sound_threshold, level
+        self.keep_samples = keep_samples
         self.longest, self.pause = frames(settings.max_piece), frames(settings.min_pause)
         # Speech up to `whole` long may be one utterance, and is cut only at an unusual pause.
         self.whole = min(self.longest, int(_BEYOND_USUAL * self.framing.length) or self.longest)
@@ -49,10 +91,18 @@ class Cutter:
         self.apart = max(self.apart, self.unusual_pause, self.pause)
 
     @classmethod
-    def of(cls, model_file: ModelFile, settings: CutSettings) -> "Cutter":
+    def of(cls, model_file: ModelFile, settings: SegmentSettings) -> "Segmenter":
         normalizer = model_file.model.normalizer
         level = None if normalizer.use_own_mean else float(normalizer.mean.mean()) or None
         return cls(model_file.features, settings, model_file.framing, level)
+
+    def cut_audio(self, stream: AudioStream, channel: int | None = None) -> Iterator[Piece]:
+        """The pieces that hold speech, in order, of a channel or else of the mix."""
+        blocks = stream.blocks(self.features.sample_rate, channel)
+        kept = _SampleBuffer(self.features) if self.keep_samples else None
+        frames = stream_fbank(kept.record(blocks) if kept else blocks, self.features)
+        for piece in self.cut(frames, kept):
+            yield replace(piece, channel=channel, samples=kept.under(piece) if kept else None)
 
     def cut_utterance(self, features: np.ndarray) -> Iterator[Piece]:
         """Stored features of any length."""
@@ -64,11 +114,14 @@ class Cutter:
         while (end := len(features)) - first >= MIN_FRAMES:
             if levels is not None and end - first > self.longest:
                 end = self._quietest(levels, first + self.longest // 3, first + self.longest)
-            yield Piece(first, features[first:end], np.ones(end - first, bool))
+            sound = np.ones(end - first, bool)
+            yield Piece(first, self.features.frame_seconds, features[first:end], sound)
             first = end
 
-    def cut(self, blocks: Iterable[np.ndarray]) -> Iterator[Piece]:
-        """The pieces that hold speech, in order."""
+    def cut(
+        self, blocks: Iterable[np.ndarray], kept: _SampleBuffer | None = None
+    ) -> Iterator[Piece]:
+        """From blocks of frames. `kept` drops its samples as their frames are dropped."""
         context = self.features.frames(CONTEXT_SECONDS) + self.apart
         ahead = self.longest + context  # what must follow a piece's start to settle it
         held = np.empty((0, self.features.n_mels), np.float32)
@@ -80,6 +133,8 @@ class Cutter:
                 yield from pieces
                 dropped = max(0, done - context)
                 held, offset, done = held[dropped:], offset + dropped, done - dropped
+                if kept:
+                    kept.drop_before(offset)
         if len(held) >= MIN_FRAMES:
             yield from self._pieces(held, offset, done, len(held))[0]
 
@@ -88,7 +143,7 @@ class Cutter:
     ) -> tuple[list[Piece], int]:
         """The pieces after frame `done` whose speech starts before `until`, and the next `done`."""
         heard = self.framing.hear(held, self.features, self.threshold)
-        speech, pieces = heard.kinds == Kind.SPEECH, []
+        speech, step, pieces = heard.kinds == Kind.SPEECH, self.features.frame_seconds, []
         least = max(MIN_FRAMES, self.features.frames(SHORTEST))
         for begin, finish in self._utterances(heard):
             while len(later := np.flatnonzero(speech[(at := max(begin, done)) : finish])):
@@ -102,7 +157,7 @@ class Cutter:
                 done = min(end, start + self.longest)
                 if speech[start:done].sum() >= least:
                     features = self._levelled(heard.cleaned(start, done))
-                    pieces.append(Piece(offset + start, features, speech[start:done]))
+                    pieces.append(Piece(offset + start, step, features, speech[start:done]))
         return pieces, max(done, until - self.apart)
 
     def _utterances(self, heard: Heard) -> Iterator[tuple[int, int]]:

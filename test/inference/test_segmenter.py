@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from tone_models import FEATURES, FRAMING, RATE, say, sentences
 
+from asr_toolkit.corpus.streams import AudioStream, open_array
 from asr_toolkit.features.fbank import fbank
-from asr_toolkit.inference.cut_settings import CutSettings
-from asr_toolkit.inference.pieces import Cutter
+from asr_toolkit.inference.segmenter import Segmenter
+from asr_toolkit.inference.settings import SegmentSettings
 
 LINES = sentences(50)
 OF_LONG_CLIPS = replace(FRAMING, length=2400, pause=100)
@@ -19,7 +20,7 @@ OF_LONG_CLIPS = replace(FRAMING, length=2400, pause=100)
 def spans(samples, block=400, framing=FRAMING, **settings):
     features = fbank(samples, FEATURES)
     blocks = np.split(features, range(block, len(features), block))
-    pieces = list(Cutter(FEATURES, CutSettings(**settings), framing).cut(blocks))
+    pieces = list(Segmenter(FEATURES, SegmentSettings(**settings), framing).cut(blocks))
     for piece in pieces:
         own = features[piece.first :][: len(piece.sound)]
         np.testing.assert_array_equal(piece.features[piece.sound], own[piece.sound])
@@ -123,10 +124,45 @@ def test_memory_does_not_grow_with_the_recording():
 
     def peak(repeats):
         tracemalloc.start()
-        count = sum(1 for _ in Cutter(FEATURES, CutSettings(), FRAMING).cut([block] * repeats))
+        count = sum(
+            1 for _ in Segmenter(FEATURES, SegmentSettings(), FRAMING).cut([block] * repeats)
+        )
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert count >= 4 * repeats
         return most
 
     assert peak(400) < 1.2 * peak(40)
+
+
+@pytest.mark.parametrize("shift", [10, 30])  # the second is longer than the window
+def test_pieces_carry_the_samples_under_their_frames_if_asked_to(shift):
+    features, settings = replace(FEATURES, frame_shift=shift), SegmentSettings(max_piece=3)
+    samples = np.r_[say(*LINES)[0], np.zeros(90 * RATE, np.float32), say(*LINES, edge=0)[0]]
+    plain, kept = (
+        list(Segmenter(features, settings, FRAMING, None, on).cut_audio(open_array(samples, RATE)))
+        for on in (False, True)
+    )
+    assert len(kept) > len(LINES)
+    for without, piece in zip(plain, kept, strict=True):
+        assert without.samples is None and without.span == piece.span
+        first, last = features.shift_samples * (piece.first + np.r_[0, len(piece.sound) - 1])
+        expected = samples[first : last + features.window_samples]
+        np.testing.assert_array_equal(piece.samples, expected, strict=True)
+
+
+@pytest.mark.parametrize("spoken", [True, False])
+def test_samples_are_kept_in_bounded_memory(spoken):
+    speech = say(*LINES[:5])[0][:, None]
+    block, segmenter = spoken * speech, Segmenter(FEATURES, SegmentSettings(), FRAMING, None, True)
+
+    def peak(repeats):
+        stream = AudioStream("long", RATE, 1, lambda: map(np.copy, [block] * repeats + [speech]))
+        tracemalloc.start()
+        count = sum(len(piece.samples) > 0 for piece in segmenter.cut_audio(stream))
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert count >= 4 * repeats if spoken else count == 5
+        return most
+
+    assert peak(500) < 1.2 * peak(50)  # an hour, and six minutes

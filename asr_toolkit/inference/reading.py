@@ -1,6 +1,7 @@
-"""What `Recognizer` takes for audio."""
+"""Opening what `Recognizer` takes for audio, and choosing its channels."""
 
 import os
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
@@ -32,3 +33,10 @@ def opened(audio: Audio, rate: float | None) -> AbstractContextManager[AudioStre
     raise UserError(
         f"audio is a path, a file's bytes, a binary file or an array, not {type(audio).__name__}."
     )
+
+
+def channels_of(stream: AudioStream, choice: str) -> Sequence[int | None]:
+    """Those to transcribe one by one under this `--channel`. None is their mix."""
+    if choice == "auto":
+        return stream.voices()
+    return range(stream.channels) if choice == "each" else [int(choice)]

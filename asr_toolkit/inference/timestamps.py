@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asr_toolkit.inference.pieces import Piece
 from asr_toolkit.inference.results import Word
+from asr_toolkit.inference.segmenter import Piece
 from asr_toolkit.inference.token_marks import TokenMarks
+from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.text.dictionary import WORD_START
 from asr_toolkit.text.normalize import is_unspaced
 from asr_toolkit.text.tokenizer import Tokenizer
@@ -48,11 +49,12 @@ def spellings(tokens: Sequence[int], tokenizer: Tokenizer) -> list[Spelling]:
 
 
 def timed_words(
-    words: Sequence[Spelling], marks: TokenMarks, piece: Piece, stride: int, frame_seconds: float
+    words: Sequence[Spelling], marks: TokenMarks, piece: Piece, model: HybridModel
 ) -> list[Word]:
     """Models mark only a moment of each token, so words are widened over the sound around them."""
     if not words:
         return []
+    stride, frame_seconds = model.settings.stride, piece.frame_seconds
     # The last encoder frame may cover fewer feature frames than the others.
     encoder_frames = np.arange(math.ceil(len(piece.sound) / stride) + 1)
     edges = np.minimum(encoder_frames * stride, len(piece.sound))
