@@ -34,9 +34,7 @@ class Trimmer:
             return self.trim(source, read_features(loader, index, number), shortest)
         if source not in self._known:
             self.trim(source, read_features(loader, index, number), shortest)
-        samples = loader.read_samples(
-            *index.source(number), (int(index.frames[number]), index.bins)
-        )
+        samples = loader.read_samples(*index.source(number))
         return np.concatenate([samples[self.settings.samples(*s)] for s in self._known[source]])
 
     def trim(self, source: str, features: np.ndarray, shortest: int) -> np.ndarray:

@@ -99,7 +99,7 @@ def _metadata(model_file: ModelFile) -> dict[str, str]:
         "tokens": model_file.tokenizer.tokens,
         "unit": model_file.tokenizer.unit,
         "blank": BLANK,
-        "stride": model_file.model.settings.stride(model_file.features or FeatureSettings()),
+        "stride": model_file.stride,
         "features": asdict(model_file.features) if model_file.features else None,
     }
     return {name: json.dumps(value, ensure_ascii=False) for name, value in values.items()}

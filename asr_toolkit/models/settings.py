@@ -36,7 +36,7 @@ class PartChoices:
     )
 
 
-def _groups() -> list[type]:
+def model_groups() -> list[type]:
     """Every class of a model's settings, the user's own too, in the order of the help."""
     import_own_parts()
     parts = [*ENCODERS.values(), CtcSettings, CellSettings, *DECODERS.values(), *LOSSES.values()]
@@ -48,7 +48,7 @@ def _groups() -> list[type]:
 def model_fields(groups: Iterable[type] = ()) -> dict[str, Field[Any]]:
     """By name. A name is one flag, so parts share a setting only by inheriting it."""
     found: dict[str, Field[Any]] = {}
-    for kind in groups or _groups():
+    for kind in groups or model_groups():
         for each in fields(kind):
             if found.setdefault(each.name, each).default != each.default:
                 raise UserError(
@@ -60,7 +60,7 @@ def model_fields(groups: Iterable[type] = ()) -> dict[str, Field[Any]]:
 
 def add_model_flags(parser: Parser) -> None:
     added: set[str] = set()
-    for kind in _groups():
+    for kind in model_groups():
         if not added.issuperset(names := model_fields([kind])):
             parser.add_settings(kind, without=added)
         added.update(names)
@@ -84,7 +84,7 @@ class ModelSettings:
         self.losses = {name: settings_from(LOSSES[name], values) for name in names}
         # What is merely imported must change neither a run's identity nor its files.
         chosen = map(type, (self.frontend, self.encoder, decoder, *self.losses.values()))
-        kept = model_fields([*filter(is_built_in, _groups()), *chosen])
+        kept = model_fields([*filter(is_built_in, model_groups()), *chosen])
         self.values = {name: values[name] for name in kept}
 
     def __eq__(self, other: object) -> bool:

@@ -31,7 +31,7 @@ def recognize(
     """The n best for each (frames, bins) array."""
     results = [[Hypothesis((), 0.0)] for _ in features]
     if rows := [row for row, frames in enumerate(features) if len(frames) >= MIN_FRAMES]:
-        encoded, lengths = encode(model, [features[row] for row in rows])
+        encoded, lengths = encode(model, [features[row] for row in rows], max(map(len, features)))
         found = search_encoded(model, encoded, lengths, settings, fusion)
         for row, hypotheses in zip(rows, found, strict=True):
             results[row] = hypotheses

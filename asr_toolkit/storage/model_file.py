@@ -31,6 +31,10 @@ class ModelFile:
     framing: Framing | None = None  # of the training clips, if that is known
     takes_normalised: bool = False  # imported without the CMVN that its features must have had
 
+    @property
+    def stride(self) -> float:
+        return self.model.settings.stride(self.features or FeatureSettings())
+
     def save(self, path: Path, digest: str | None = None) -> None:
         """`digest` is that of the file that this network came from, if it is to pass for that."""
         content: dict[str, Any] = {
