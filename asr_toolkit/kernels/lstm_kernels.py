@@ -44,7 +44,7 @@ def _row_or_zeros(rows: np.ndarray, number: int) -> np.uintp:
     return np.uintp(rows[number] if number < len(rows) else 0)
 
 
-@kernel
+@inlined
 def _multiply(values: np.ndarray, rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
     """`values[rows] @ weight`. Unlike BLAS, it needn't rearrange the weight at each step."""
     depth = values.shape[1]
@@ -63,7 +63,7 @@ def _multiply(values: np.ndarray, rows: np.ndarray, panels: np.ndarray, out: np.
             _store_four(out, top + 3, panel * PANEL, LANES, s3)
 
 
-@kernel
+@inlined
 def _rows_at(step: int, firsts: np.ndarray, lengths: np.ndarray, heading: int) -> np.ndarray:
     count = len(lengths)
     while lengths[count - 1] <= step:

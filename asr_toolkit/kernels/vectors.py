@@ -1,32 +1,27 @@
 """A vector type for numba, which vectorises neither short loops nor those over many arrays."""
 
 import operator
-import zlib
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.caching import FunctionCache
-from numba.core.registry import cpu_target
+from numba.core.cgutils import create_struct_proxy
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
+
+from asr_toolkit.kernels.compiling import FEATURES, inlined
+from asr_toolkit.kernels.compiling import kernel as kernel
 
 Vector = Any  # exists only in compiled code
 Four = tuple[Vector, Vector, Vector, Vector]
 
 # Numba's own annotations are of calls from Python, not of those from compiled code.
-_compile: Callable[..., Any] = numba.njit
 _intrinsic: Callable[[Any], Callable[..., Any]] = intrinsic
 
-_PROCESSOR = cpu_target.target_context.codegen().magic_tuple()  # system, name and features
-LANES = 16 if "+avx512f" in _PROCESSOR[2] else 8
+LANES = 16 if "+avx512f" in FEATURES else 8
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
@@ -34,38 +29,6 @@ _LOG2_E = 1 / np.log(2)
 _ROUNDER = 1.5 * 2**23  # added to a float32, it leaves no digits for a fraction
 # Of 2^x on -0.5 to 0.5, right to 1e-7.
 _POWER_SERIES = tuple(Chebyshev.interpolate(np.exp2, 5, (-0.5, 0.5)).convert(kind=Polynomial).coef)
-
-
-class _Cache(FunctionCache):
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except Exception:  # a file that a crash emptied or cut short raises errors of many kinds
-            with suppress(OSError):
-                self.flush()  # so that what is compiled now takes its place
-            return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(Exception):  # a full disk or a damaged index only means compiling again
-            super().save_overload(signature, compiled)
-
-
-def kernel[Function: Callable[..., Any]](function: Function) -> Function:
-    """Compiled at the first call, and kept on disk if any of numba's folders can be written."""
-    # In the cache's file names: it wouldn't see a change to this file, and unlike machines that
-    # compile at the same time could swap their code.
-    version = zlib.crc32(Path(__file__).read_bytes() + repr(_PROCESSOR).encode())
-    function.__qualname__ += f"_{version}"
-    compiled = _compile(function, nogil=True, error_model="numpy")
-    with suppress(RuntimeError):
-        compiled._cache = _Cache(function)
-    return compiled
-
-
-def inlined[Function: Callable[..., Any]](function: Function) -> Function:
-    """For a part of a kernel. It counts no references, so it may not make or return arrays."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
-    return _compile(function, error_model="numpy", **options)
 
 
 def empty(*shape: int, dtype: torch.dtype = torch.float32) -> np.ndarray:
@@ -134,7 +97,7 @@ def total(_: Any, vector: Any) -> Any:
     def emit(builder: Any, lanes: Any) -> Any:
         kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _FLOATS])
         name = f"llvm.vector.reduce.fadd.v{LANES}f32"
-        add_up = cgutils.get_or_insert_function(builder.module, kind, name)
+        add_up = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
         return builder.call(add_up, [ir.FloatType()(0), lanes], fastmath=["reassoc"])
 
     return types.float32(vector), _lanewise(emit)
@@ -166,11 +129,33 @@ def tanh(x: Vector) -> Vector:
     return 2 * sigmoid(2 * x) - 1
 
 
+@_intrinsic
+def borrowed(_: Any, array: Any) -> Any:
+    """An `inlined` function's argument, with no count of references. Never return it.
+
+    Numba drops its counting from straight code, but around loops and branches it can cost more
+    than the arithmetic.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        view = create_struct_proxy(array)(context, builder, value=values[0])
+        view.meminfo = view.meminfo.type(None)
+        return view._getvalue()  # public in spite of its name, as numba's guide to extending shows
+
+    return array(array), generate
+
+
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    kind, index = signature.args[0], cgutils.unpack_tuple(builder, values[1])
-    array = context.make_array(kind)(context, builder, values[0])
-    first = cgutils.get_item_pointer(context, builder, kind, array, index)
-    element = context.get_data_type(kind.dtype)
+    """Of the vector at an index, and the type of its elements. The last axis is contiguous."""
+    kind = signature.args[0]
+    array = create_struct_proxy(kind)(context, builder, value=values[0])
+    *outer, last = (builder.extract_value(values[1], axis) for axis in range(kind.ndim))
+    byte, row = ir.IntType(8), builder.bitcast(array.data, ir.IntType(8).as_pointer())
+    for axis, position in enumerate(outer):
+        step = builder.mul(position, builder.extract_value(array.strides, axis))
+        row = builder.gep(row, [step], source_etype=byte)
+    element = ir.FloatType() if kind.dtype == types.float32 else byte
+    first = builder.gep(builder.bitcast(row, element.as_pointer()), [last], source_etype=element)
     return builder.bitcast(first, ir.VectorType(element, LANES).as_pointer()), element
 
 

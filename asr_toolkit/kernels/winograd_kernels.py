@@ -9,6 +9,7 @@ import numpy as np
 from asr_toolkit.kernels.vectors import (
     LANES,
     Vector,
+    borrowed,
     full,
     if_at_most,
     inlined,
@@ -76,6 +77,7 @@ def _to_block(x: Line) -> Line:
 
 @inlined
 def _at(maps: np.ndarray, frame: int, bin: int, channel: int) -> Vector:
+    maps = borrowed(maps)
     if 0 <= frame < maps.shape[0] and 0 <= bin < maps.shape[1]:
         return load(maps, (frame, bin, channel))
     return full(0)
@@ -83,11 +85,13 @@ def _at(maps: np.ndarray, frame: int, bin: int, channel: int) -> Vector:
 
 @inlined
 def _four(m: np.ndarray, t: int, f: int, c: int) -> Line:
+    m = borrowed(m)
     return _at(m, t, f, c), _at(m, t, f + 1, c), _at(m, t, f + 2, c), _at(m, t, f + 3, c)
 
 
 @inlined
 def _six(m: np.ndarray, t: int, f: int, c: int) -> Line:
+    m = borrowed(m)
     return (_at(m, t, f - 1, c), *_four(m, t, f, c), _at(m, t, f + 4, c))
 
 
@@ -112,6 +116,7 @@ def _corner(maps: np.ndarray, block: int) -> tuple[int, int]:
 
 @inlined
 def _put(rows: np.ndarray, row: int, line: Line) -> None:
+    rows = borrowed(rows)
     for column in range(len(line)):
         store(rows, (row, column, 0), line[column])
 

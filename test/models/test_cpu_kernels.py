@@ -1,7 +1,6 @@
 """The compiled layers in float32 against the plain torch ones in float64, at seeded sizes."""
 
 import copy
-import importlib.util
 import os
 import platform
 import subprocess
@@ -15,7 +14,6 @@ import torch
 from tiny_models import batch_of, random_examples, tiny_model
 
 from asr_toolkit.kernels.threads import one_blas_thread
-from asr_toolkit.kernels.vectors import kernel
 from asr_toolkit.models.batch import padding_mask
 from asr_toolkit.models.encoders.recurrent import RecurrentLayer
 from asr_toolkit.models.encoders.vgg import Vgg
@@ -173,43 +171,6 @@ def test_callers_that_overlap_give_numpy_its_threads_back():
                 pass
             assert threadpoolctl.threadpool_info() == inside
         assert threadpoolctl.threadpool_info() == before
-
-
-def test_a_thread_that_outlives_the_main_one_with_no_room_for_the_cache(tmp_path):
-    program = """
-import resource, threading, torch
-from asr_toolkit.kernels.lstm import lstm
-def serve():
-    threading.main_thread().join()
-    directions = [torch.nn.LSTM(3, 16), torch.nn.LSTM(3, 16)]
-    print(*lstm(torch.ones(5, 1, 3), torch.tensor([5]), directions).shape)
-resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-torch.set_num_threads(2)
-threading.Thread(target=serve).start()
-"""
-    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    done = subprocess.run(
-        [sys.executable, "-B", "-c", program], env=env, capture_output=True, text=True
-    )
-    assert done.stdout == "5 1 32\n", done.stderr
-
-
-@pytest.mark.parametrize("damaged", ["*.nbi", "*.nbc"])
-def test_an_emptied_cache_file_is_made_again(tmp_path, monkeypatch, damaged):
-    (tmp_path / "doubling.py").write_text("def double(x):\n    return 2 * x\n")
-
-    def run():
-        spec = importlib.util.spec_from_file_location("doubling", tmp_path / "doubling.py")
-        spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-        monkeypatch.setitem(sys.modules, "doubling", module)
-        double = kernel(module.double)
-        return double(4), sum(double.stats.cache_hits.values())
-
-    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
-    assert run() == (8, 0)
-    [file] = tmp_path.rglob(damaged)
-    file.write_bytes(b"")
-    assert [run(), run()] == [(8, 0), (8, 1)]
 
 
 @pytest.mark.slow
