@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from asr_toolkit.errors import UserError
-from asr_toolkit.features.stores import FeatureReader
+from asr_toolkit.features.stores import FeatureReader, read_samples
 
 _AHEAD = 3
 _TICK_SECONDS = 0.25
@@ -24,17 +24,26 @@ class Loader:
     def read(self, name: str, filetype: str, location: str, shape: tuple[int, int]) -> np.ndarray:
         if not all(shape):
             return np.zeros(shape, np.float32)
-        self._reading = f"utterance {name} from {location}"
-        try:
-            features = self._reader.read(location, filetype)
-        except UserError as error:
-            raise UserError(f"utterance {name}: {error}") from None
+        features = self._read(self._reader.read, name, filetype, location)
         if features.shape != shape:
             raise UserError(
                 f"utterance {name}: {location} has shape {list(features.shape)}, but the manifest "
                 f"says {list(shape)}. Make the manifest again."
             )
         return features
+
+    def read_samples(self, name: str, filetype: str, location: str) -> np.ndarray:
+        """Mono float32 from -1 to 1, of which `read` gives the `fbank`. Needs `sound`."""
+        return self._read(read_samples, name, filetype, location)
+
+    def _read(
+        self, read: Callable[[str, str], np.ndarray], name: str, filetype: str, location: str
+    ) -> np.ndarray:
+        self._reading = f"utterance {name} from {location}"
+        try:
+            return read(location, filetype)
+        except UserError as error:
+            raise UserError(f"utterance {name}: {error}") from None
 
     def prefetch[Task, Loaded](
         self, load: Callable[[Task], Loaded], tasks: Iterable[Task]

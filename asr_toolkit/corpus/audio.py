@@ -53,6 +53,7 @@ def map_audio(
     utterances: Iterable[Utterance],
     sample_rate: int,
     compute: Callable[[Iterator[np.ndarray]], np.ndarray],
+    is_single: bool = False,
 ) -> Iterator[tuple[Utterance, np.ndarray | AudioError, str]]:
     """Each utterance, what `compute` makes of its blocks of samples, and its file's damage.
 
@@ -66,7 +67,7 @@ def map_audio(
                 yield each, compute(blocks), ""
             continue
         try:
-            with open_recording(source) as recording:
+            with open_recording(source, is_single) as recording:
                 for each in group:
                     try:
                         rate = recording.rate * each.speed

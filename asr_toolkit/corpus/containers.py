@@ -25,6 +25,7 @@ class Slice:
     def __init__(self, file: "IO[bytes] | Slice", start: int, end: int) -> None:
         self._file, self._start, self._position = file, start, 0
         self.size = end - start
+        self.is_single = False  # known not to be joined, so that it needn't be searched whole
 
     def at(self, position: int, count: int) -> bytes:
         self._file.seek(self._start + position)
@@ -50,7 +51,7 @@ def joined_files(file: Slice) -> list[Slice]:
         starts = _chunk_starts(file, magic)
     elif magic == b"OggS":
         starts = _ogg_starts(file)
-    elif magic == b"fLaC":
+    elif magic == b"fLaC" and not file.is_single:
         starts = _find(file, _FLAC_START)
     elif _is_mp4(file):
         starts = (start for kind, start, _ in _boxes(file) if kind == b"ftyp")

@@ -8,6 +8,7 @@ import tempfile
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import cache
 from itertools import chain
 
 import numpy as np
@@ -21,6 +22,7 @@ from asr_toolkit.corpus.streams import open_bytes
 from asr_toolkit.corpus.utterance import Utterance
 
 logger = logging.getLogger(__name__)
+_warn_once = cache(logger.warning)  # training may open a file in every epoch
 
 # How far a segment may end after its recording and still be clipped; Kaldi's default.
 MAX_OVERSHOOT = 0.5
@@ -52,7 +54,7 @@ class Recording:
         self._open()
         self.rate, self.channels = self._decoder.rate, self._decoder.channels
         if (tracks := self._decoder.tracks) > 1:
-            logger.warning(f"{source}: it has {tracks} audio tracks. Using the main one.")
+            _warn_once(f"{source}: it has {tracks} audio tracks. Using the main one.")
 
     def close(self) -> None:
         self._decoder.close()
@@ -143,7 +145,7 @@ class Recording:
 
 
 @contextmanager
-def open_recording(source: str) -> Iterator[Recording]:
+def open_recording(source: str, is_single: bool = False) -> Iterator[Recording]:
     """Open a wav.scp value. A command's output waits in a temporary file, not in memory."""
     with ExitStack() as stack:
         if is_command(source):
@@ -159,4 +161,5 @@ def open_recording(source: str) -> Iterator[Recording]:
                 file = Slice(io.BytesIO(data := file.at(0, file.size)), 0, len(data))
         else:
             raise AudioError(f"{source}: no such audio file.")
+        file.is_single = is_single
         yield stack.enter_context(closing(Recording(source, file)))

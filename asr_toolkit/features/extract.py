@@ -4,8 +4,8 @@ import heapq
 import logging
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import batched
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +14,22 @@ import numpy as np
 from asr_toolkit.corpus.audio import AudioError, by_recording, map_audio
 from asr_toolkit.corpus.datadir import Utterance
 from asr_toolkit.corpus.faults import Fault, listing
+from asr_toolkit.corpus.samples import joined
 from asr_toolkit.corpus.screening import are_too_many
 from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.features import dump
 from asr_toolkit.features.cmvn import empty_stats, stats_of
-from asr_toolkit.features.fbank import stream_fbank
+from asr_toolkit.features.fbank import fbank, stream_fbank
 from asr_toolkit.features.settings import FeatureSettings, StoreSettings
+from asr_toolkit.features.sound import locate
 from asr_toolkit.features.stores import SUFFIXES, open_store
-from asr_toolkit.files import write_json
+from asr_toolkit.files import atomic_path, write_json
 from asr_toolkit.text.tables import read_table, write_table
 
 logger = logging.getLogger(__name__)
 
 _TOO_MANY = "That is too many to leave out. Mend them, or drop them with `asrtk data fix`."
 _LISTED_FAULTS = 100
-_BLOCKS_AT_ONCE = 8  # most clips then take one call of fbank
 
 
 def read_durations(datadir: Path) -> dict[str, float]:
@@ -78,21 +79,22 @@ def extract_part(
     stats = empty_stats(features.n_mels)
     rows, unreadable, damaged = [], {}, []
 
-    def compute(blocks: Iterator[np.ndarray]) -> np.ndarray:
-        pieces = map(np.concatenate, batched(blocks, _BLOCKS_AT_ONCE))
-        return np.concatenate(list(stream_fbank(pieces, features)))
+    def stream(blocks: Iterator[np.ndarray]) -> np.ndarray:
+        return np.concatenate(list(stream_fbank(blocks, features)))
 
-    with open_store(store_path, store) as write:
-        for utterance, matrix, loss in map_audio(utterances, features.sample_rate, compute):
+    compute = joined if store.filetype == "sound" else stream
+    with _open_part(store_path, features, store) as keep:
+        for utterance, result, loss in map_audio(utterances, features.sample_rate, compute):
             # A clip that lacks some of its words can be scored, but would mislead training.
-            if isinstance(matrix, AudioError) or (loss and skip_unreadable):
-                cause = loss or str(matrix).removeprefix(f"{utterance.id}: ")
+            if isinstance(result, AudioError) or (loss and skip_unreadable):
+                cause = loss or str(result).removeprefix(f"{utterance.id}: ")
                 unreadable[utterance.id] = " ".join(cause.split())
                 continue
             if loss:
                 damaged.append(Fault(utterance.id, loss))
+            position, matrix = keep(utterance, result)
             stats += stats_of(matrix)
-            rows.append((utterance.id, write(utterance.id, matrix), len(matrix)))
+            rows.append((utterance.id, position, len(matrix)))
         if damaged:
             logger.warning(f"Using what is there of these clips:\n{listing(damaged)}")
         if unreadable and not skip_unreadable:
@@ -110,6 +112,25 @@ def extract_part(
     write_json(record_path, dump.new_record(features, store) | results)
 
 
+@contextmanager
+def _open_part(
+    path: Path, features: FeatureSettings, store: StoreSettings
+) -> Iterator[Callable[[Utterance, np.ndarray], tuple[str, np.ndarray]]]:
+    """A function from an utterance's features (for `sound`, samples) to its position and features.
+
+    A position is what follows `path:` in a location, or a whole one if it starts with a slash.
+    """
+    if store.filetype == "sound":
+        with atomic_path(path) as partial, partial.open("wb") as copies:
+            yield lambda each, audio: (
+                locate(each, audio, features, copies),
+                fbank(audio, features),
+            )
+    else:
+        with open_store(path, store) as write:
+            yield lambda each, matrix: (write(each.id, matrix), matrix)
+
+
 def merge_parts(utterances: Sequence[Utterance], outdir: Path, count: int) -> None:
     """Index the `count` parts in `outdir`, which together must cover `utterances`."""
     parts = _read_parts(outdir, count)
@@ -119,7 +140,7 @@ def merge_parts(utterances: Sequence[Utterance], outdir: Path, count: int) -> No
         for number in range(1, count + 1)
     ]
     rows = sorted(
-        (name, f"{path}:{position}", frames)
+        (name, position if position.startswith("/") else f"{path}:{position}", frames)
         for path, part in zip(store_paths, parts, strict=True)
         for name, position, frames in part["rows"]
     )

@@ -25,7 +25,7 @@ def fbank(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     if not count:
         return features
     window, bands = _window(settings), _filter_bands(settings)
-    block_rows = max(16, _BLOCK_VALUES // len(window))
+    block_rows = _block_rows(settings)
     padded = np.empty((min(count, block_rows), len(window)), np.float32)
     padded[:, length:] = 0
 
@@ -46,16 +46,21 @@ def fbank(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:
 
 
 def stream_fbank(blocks: Iterable[np.ndarray], settings: FeatureSettings) -> Iterator[np.ndarray]:
-    """The `fbank` of the joined blocks of samples, some frames at a time."""
+    """The `fbank` of the joined blocks of samples, to the bit, some frames at a time."""
+    # Rounding depends on a frame's place in its block of rows, so those are cut as `fbank` does.
+    step = _block_rows(settings) * settings.shift_samples
+    overlap = max(0, settings.window_samples - settings.shift_samples)
     samples = np.empty(0, np.float32)
     for block in blocks:
         samples = np.concatenate([samples, block]) if len(samples) else block
-        # With a shift longer than the window, the next frame may start in a later block.
-        whole_shifts = len(samples) // settings.shift_samples
-        features = fbank(samples, settings)[:whole_shifts]
-        samples = samples[len(features) * settings.shift_samples :]
-        yield features
+        if (used := (len(samples) - overlap) // step * step) > 0:
+            yield fbank(samples[: used + overlap], settings)
+            samples = samples[used:]
     yield fbank(samples, settings)
+
+
+def _block_rows(settings: FeatureSettings) -> int:
+    return max(16, _BLOCK_VALUES // settings.fft_size)
 
 
 def _emphasised_frames(span: np.ndarray, shift: int, out: np.ndarray) -> None:

@@ -87,5 +87,9 @@ class FeatureSettings:
 class StoreSettings:
     """Feature files."""
 
-    filetype: str = setting("mat", "Kaldi's ark, or HDF5", choices=("mat", "hdf5"))
+    filetype: str = setting(
+        "mat",
+        "Kaldi's ark; HDF5; or sound, which stores no features and computes them from the audio",
+        choices=("mat", "hdf5", "sound"),
+    )
     compress: bool = setting(False, "mat: Kaldi's lossy byte a value; hdf5: lossless gzip")

@@ -1,6 +1,7 @@
 """Writing and reading feature matrices, which `feats.scp` and `data.json` name by location.
 
-A location is `file.ark:offset` for the filetype `mat`, and `file.h5:key` for `hdf5`.
+A location is `file.ark:offset` for the filetype `mat`, and `file.h5:key` for `hdf5`. That of
+`sound` names audio, from which the matrix is computed.
 """
 
 import io
@@ -18,10 +19,12 @@ import numpy as np
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.features.ark import read_matrix, write_matrix
+from asr_toolkit.features.fbank import fbank
 from asr_toolkit.features.settings import StoreSettings
+from asr_toolkit.features.sound import Sound
 from asr_toolkit.files import atomic_path
 
-SUFFIXES = {"mat": ".ark", "hdf5": ".h5"}
+SUFFIXES = {"mat": ".ark", "hdf5": ".h5", "sound": ".pcm"}
 
 # Kaldi may add inclusive ranges of rows and columns: `file.ark:12[0:99]`, `file.ark:12[:,0:79]`.
 _RANGE = r"(\d+:\d+|:)"
@@ -86,21 +89,20 @@ class FeatureReader:
     def read(self, location: str, filetype: str = "mat") -> np.ndarray:
         """A new float32 array (frames, bins). In an ark, a matrix with no frames has no bins."""
         if filetype not in SUFFIXES:
-            raise UserError(f"{location}: filetype {filetype} can't be read, only mat and hdf5.")
+            raise UserError(
+                f"{location}: filetype {filetype} can't be read, only mat, hdf5 and sound."
+            )
         if location.rstrip().endswith("|"):
             raise UserError(
                 f"{location}: features are never read from a command. "
                 "Write them to an ark first, with Kaldi's copy-feats."
             )
-        try:
+        with _reading(location):
+            if filetype == "sound":
+                sound = Sound.parse(location)
+                return fbank(sound.samples(), sound.fbank)
             matrix = self._read_hdf5(location) if filetype == "hdf5" else _read_ark(location)
             return np.array(matrix, dtype=np.float32, order="C")
-        except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise UserError(
-                f"can't read the features at {location}: {cause}. "
-                "If the dump was moved or changed, make it and its manifest again."
-            ) from None
 
     def close(self) -> None:
         with self._lock:
@@ -130,6 +132,29 @@ class FeatureReader:
             if path in self._hdf5_files or Path(path).is_file():
                 return path, location[colon.end() :]
         raise ValueError("No such file")
+
+
+def read_samples(location: str, filetype: str) -> np.ndarray:
+    """Mono float32 from -1 to 1 at the features' rate, whose `fbank` is exactly the features."""
+    if filetype != "sound":
+        raise UserError(
+            f"{location} holds stored features, and audio is needed. "
+            "Make the features and the manifest again with --filetype sound."
+        )
+    with _reading(location):
+        return Sound.parse(location).samples()
+
+
+@contextmanager
+def _reading(location: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        cause = str(getattr(error, "strerror", None) or error).removesuffix(".")
+        raise UserError(
+            f"can't read the features at {location}: {cause}. "
+            "If that file was moved or changed, make the dump and its manifest again."
+        ) from None
 
 
 def _read_ark(location: str) -> np.ndarray:

@@ -20,7 +20,7 @@ from asr_toolkit.text.settings import SUBWORDS
 
 _HASH_LENGTH = 8
 _LEAST_FOR_FEATURES = 400  # fewer utterances are done sooner than another job starts
-_STORE_SUFFIXES = {"mat": "ark", "hdf5": "h5"}
+_STORE_SUFFIXES = {"mat": "ark", "hdf5": "h5", "sound": "pcm"}
 
 
 class Plan:

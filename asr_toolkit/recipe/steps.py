@@ -5,10 +5,12 @@ import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from asr_toolkit.corpus.datadir import FILES
+from asr_toolkit.features.sound import lacks_audio
 from asr_toolkit.files import atomic_path, remove_partial_files
 from asr_toolkit.jobs.logs import final_status
 from asr_toolkit.recipe.fingerprints import file_digest, read_record, write_record
@@ -52,7 +54,7 @@ class Step:
 
     def is_done(self) -> bool:
         record = self.record()
-        if record.get("key") != self.key or "sizes" not in record:
+        if record.get("key") != self.key or "sizes" not in record or self._lacks_audio(record):
             return False
         # A copy of a recipe keeps reading the original's features, for as long as they last.
         roots = [Path(), Path(record["root"])] if self.holds_paths else [Path()]
@@ -75,7 +77,7 @@ class Step:
 
     def finished_jobs(self) -> list[int]:
         record = self.record()
-        if not self.parts or record.get("key") != self.key:
+        if not self.parts or record.get("key") != self.key or self._lacks_audio(record):
             return []
         sizes = record.get("sizes", {})
         finished = [
@@ -139,6 +141,9 @@ class Step:
                     for path in other.parent.glob(f"*{glob.escape(other.stem)}*"):
                         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
+    def _lacks_audio(self, record: dict[str, Any]) -> bool:
+        return self.holds_paths and _audio_has_moved(self.target / "feats.scp", record.get("run"))
+
     def _part_outputs(self, jobs: Sequence[int]) -> list[Path]:
         names = self.parts.outputs if self.parts else ()
         return [self.target / name.format(job) for job in jobs for name in names]
@@ -149,6 +154,11 @@ class Step:
 
 def record_file(target: Path, is_folder: bool) -> Path:
     return target / ".step" if is_folder else target.parent / f".{target.name}.step"
+
+
+@cache  # it looks for every audio file, so once for each `run` that made the index
+def _audio_has_moved(index: Path, run: str | None) -> bool:
+    return index.is_file() and lacks_audio(index)
 
 
 def _size(path: Path) -> int | None:

@@ -109,7 +109,8 @@ def test_faults_name_the_location_and_the_cause(tmp_path):
         (f"{hdf5}:b", "hdf5", "no matrix named b"),
         (f"{hdf5}:vector", "hdf5", "no matrix named vector"),
         (f"{ark}:a", "hdf5", "signature"),
-        (f"{ark}:2", "sound", "only mat and hdf5"),
+        (f"{ark}:2", "sound.hdf5", "only mat, hdf5 and sound"),
+        (f"{ark}:2", "sound", "not written by `asrtk features --filetype sound`"),
     ]:
         with pytest.raises(UserError, match=cause) as raised:
             FeatureReader().read(location, filetype)

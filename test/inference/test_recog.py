@@ -99,7 +99,7 @@ def clips_manifest(folder, *feature_flags):
 
 
 @pytest.mark.parametrize("search", ["beam", "greedy", "rescore"])
-@pytest.mark.parametrize("filetype", ["mat", "hdf5"])
+@pytest.mark.parametrize("filetype", ["mat", "hdf5", "sound"])
 def test_clips_too_short_for_speech_are_empty_and_keep_their_ids(model, tmp_path, search, filetype):
     manifest = clips_manifest(tmp_path, f"--filetype={filetype}")
     texts = {k: v[0]["rec_text"] for k, v in recog(model, manifest, f"--search={search}").items()}
