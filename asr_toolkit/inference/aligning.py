@@ -100,7 +100,8 @@ def _timed(
         rows, placed = zip(*map(transcript.joined, groups), strict=True)
         marked = mark_tokens(model, batch.encoded, batch.lengths, rows, unknown)
         for piece, words, local, marks in zip(batch.pieces, groups, placed, marked, strict=True):
-            for spelling, word in zip(words, timed_words(local, marks, piece, model), strict=True):
+            found = timed_words(local, marks, piece, searcher.model_file.stride)
+            for spelling, word in zip(words, found, strict=True):
                 sure = word if transcript.is_known(spelling) else replace(word, confidence=0.0)
                 timed[spelling] = sure, piece
     return timed

@@ -156,7 +156,7 @@ def _decode(searcher: Searcher, batch: Batch) -> Iterator[_Decoded]:
     best = [nbest[0].tokens for nbest in found]
     marked = mark_tokens(model, batch.encoded, batch.lengths, best)
     for piece, nbest, tokens, marks in zip(batch.pieces, found, best, marked, strict=True):
-        words = timed_words(spellings(tokens, tokenizer), marks, piece, model)
+        words = timed_words(spellings(tokens, tokenizer), marks, piece, searcher.model_file.stride)
         yield _Decoded(Segment(tokenizer.decode(tokens), *piece.span, words), nbest)
 
 

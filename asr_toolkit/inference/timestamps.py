@@ -49,12 +49,12 @@ def spellings(tokens: Sequence[int], tokenizer: Tokenizer) -> list[Spelling]:
 
 
 def timed_words(
-    words: Sequence[Spelling], marks: TokenMarks, piece: Piece, model_file: ModelFile
+    words: Sequence[Spelling], marks: TokenMarks, piece: Piece, stride: float
 ) -> list[Word]:
     """Models mark only a moment of each token, so words are widened over the sound around them."""
     if not words:
         return []
-    stride, frame_seconds = model_file.stride, piece.frame_seconds
+    frame_seconds = piece.frame_seconds
     # The last encoder frame may cover fewer feature frames than the others.
     encoder_frames = np.arange(math.ceil(len(piece.sound) / stride) + 1)
     edges = np.minimum(encoder_frames * stride, len(piece.sound))
