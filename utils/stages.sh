@@ -1,40 +1,31 @@
 # shellcheck shell=bash
 # The stages of every recipe. This file says which commands run, in which order and where.
 #
-# One `asrtk recipe` process, the planner, lives as long as run.sh. `next KIND` asks it for the next
-# stale step of that kind, and sets the step's variables ($data, $out, $nj, $options and so on).
-# Asking again tells it that the last step succeeded.
+# run.sh sources it, and calls functions such as compute_features. Each hands over to the method of
+# that name in asr_toolkit/recipe/planner.py, which finds the stale steps. For each one it takes
+# a lock, runs a function below, as in `bash stages.sh features_step ARGUMENTS`, and keeps a record.
 #
-# shellcheck disable=SC2154 # the planner sets those variables
+# shellcheck disable=SC2034,SC2154 # variables that run.sh and cmd.sh set or read
 
 # configure "$@": check every flag, and that the stages before the first one are up to date.
 # Reads $train_set, $train_dev and $recog_set, and $datadir and $watch if the recipe sets them.
 configure() {
-    local caller=$PWD pipes
-    cd -- "$recipe" || exit 1
+    local caller=$PWD
+    cd -- "$recipe" && asrtk_recipe=$PWD || exit 1
     # shellcheck source=/dev/null
     . ./cmd.sh || exit 1
     set +eu # which a site's cmd.sh may have set
 
-    pipes=$(mktemp -d) && mkfifo "$pipes/questions" "$pipes/replies" || exit 1
-    train_cmd=$train_cmd cuda_cmd=$cuda_cmd decode_cmd=$decode_cmd \
-        asrtk recipe --caller="$caller" --datadir="$datadir" --watch="$watch" \
-        --train-set="$train_set" --train-dev="$train_dev" --recog-set="$recog_set" -- "$@" \
-        < "$pipes/questions" 3> "$pipes/replies" &
-    planner=$!
-    # Commands inherit these, so the planner keeps its locks until the last of them has ended.
-    exec 8> "$pipes/questions" 9< "$pipes/replies"
-    rm -r "$pipes"
-    trap 'kill "$planner" 2> /dev/null; wait "$planner" 2> /dev/null' EXIT
-    trap 'stop INT' INT
-    trap 'stop TERM' TERM
-    trap 'stop HUP' HUP
+    ASRTK_RUN_DIR=$(mktemp -d) || exit 1 # what one call of the planner leaves for the next
+    export ASRTK_RUN_DIR
+    trap 'rm -rf "$ASRTK_RUN_DIR"' EXIT
 
-    next start
-    if [ "$gpus_here" -gt 0 ]; then run asrtk doctor --quick --ngpu "$gpus_here"; fi
-    # A perturbed set is built at whichever stage first needs it.
-    if [ "$first_stage" -gt 1 ]; then perturb_sets && compute_features; fi
-    if [ "$first_stage" -gt 2 ]; then make_manifests; fi
+    train_cmd=$train_cmd cuda_cmd=$cuda_cmd decode_cmd=$decode_cmd planner configure -- \
+        "$caller" "$0" "$datadir" "$watch" "$train_set" "$train_dev" "$recog_set" "$@"
+    # After --help nothing is left to do. Nor if only `if stage` lines follow in run.sh: the planner
+    # has then gone through them in that one call, which saves twelve starts of Python.
+    [ -f "$ASRTK_RUN_DIR/planner" ] || exit 0
+    read_settings
 }
 
 # stage N TITLE: true if that stage is to run.
@@ -42,115 +33,125 @@ stage() {
     [ "$1" -ge "$first_stage" ] && [ "$1" -le "$last_stage" ] && echo "stage $1: $2"
 }
 
-download_corpus() {
-    while next download; do
-        run asrtk data download local/corpus.py --datadir "$datadir" --downloads "$downloads"
-    done
+download_corpus() { planner download_corpus; }
+download_step() {
+    local datadir=$1 downloads=$2
+    run asrtk data download local/corpus.py --datadir "$datadir" --downloads "$downloads"
 }
 
-prepare_data() {
-    while next prepare; do
-        run asrtk data prepare local/corpus.py "$out" --datadir "$datadir" "${options[@]}"
-    done
+prepare_data() { planner prepare_data; }
+prepare_step() {
+    local datadir=$1 out=$2 options=("${@:3}")
+    run asrtk data prepare local/corpus.py "$out" --datadir "$datadir" "${options[@]}"
 }
 
-perturb_sets() {
-    while next perturb; do
-        run asrtk data perturb "$data" "$out"
-    done
+perturb_sets() { planner perturb_sets; }
+perturb_step() {
+    local data=$1 out=$2
+    run asrtk data perturb "$data" "$out"
 }
 
-compute_features() {
-    while next features; do
-        submit train_cmd --skip-done "$job=1:$nj" "$out/log/features.$job.log" \
-            asrtk features "$data" "$out" --part "$job/$nj" "${options[@]}"
-        run asrtk features "$data" "$out" --merge "$nj"
-    done
+compute_features() { planner compute_features; }
+features_step() {
+    local nj=$1 data=$2 out=$3 options=("${@:4}") job
+    job=$(job_variable "$@")
+    submit train_cmd --skip-done "$job=1:$nj" "$out/log/features.$job.log" \
+        asrtk features "$data" "$out" --part "$job/$nj" "${options[@]}"
+    run asrtk features "$data" "$out" --merge "$nj"
 }
 
-compute_cmvn() {
-    while next cmvn; do
-        run asrtk cmvn "$dump" "$out"
-    done
+compute_cmvn() { planner compute_cmvn; }
+cmvn_step() {
+    local dump=$1 out=$2
+    run asrtk cmvn "$dump" "$out"
 }
 
-make_dictionary() {
-    while next units; do
-        run asrtk units "$data" "$out" "${options[@]}"
-    done
+make_dictionary() { planner make_dictionary; }
+dictionary_step() {
+    local data=$1 out=$2 options=("${@:3}")
+    run asrtk units "$data" "$out" "${options[@]}"
 }
 
-make_manifests() {
-    while next manifest; do
-        run asrtk manifest "$data" "$dump" "$out" --dict "$dict" --cmvn "$cmvn"
-    done
+make_manifests() { planner make_manifests; }
+manifest_step() {
+    local data=$1 dump=$2 out=$3 dict=$4 cmvn=$5
+    run asrtk manifest "$data" "$dump" "$out" --dict "$dict" --cmvn "$cmvn"
 }
 
-train_language_model() {
-    while next lm; do
-        run asrtk lm-train "${options[@]}" --check-only
-        submit cuda_cmd --follow "$log" asrtk lm-train "${options[@]}"
-    done
+train_language_model() { planner train_language_model; }
+lm_step() {
+    local out=$1 options=("${@:2}")
+    run asrtk lm-train "${options[@]}" --check-only
+    submit cuda_cmd --follow "$out/train.log" asrtk lm-train "${options[@]}"
 }
 
-train_model() {
-    while next train; do
-        run asrtk train "${options[@]}" --check-only
-        check_language
-        submit cuda_cmd --follow "$log" asrtk train "${options[@]}"
-    done
+train_model() { planner train_model; }
+train_step() {
+    local out=$1 options=("${@:2}")
+    run asrtk train "${options[@]}" --check-only
+    submit cuda_cmd --follow "$out/train.log" asrtk train "${options[@]}"
 }
 
-decode_and_score() {
-    local part results speakers
-    while next tune; do
-        check_language
-        submit decode_cmd --follow "$log" \
-            asrtk tune --model "$model" --recog-json "$manifest" --out "$out" "${options[@]}"
-    done
-    while next decode; do
-        check_language
-        submit decode_cmd --skip-done "$job=1:$nj" "$out/log/decode.$job.log" \
-            asrtk recog --model "$model" --recog-json "$manifest" --part "$job/$nj" \
-            --result-label "$out/data.$job.json" "${options[@]}"
-        results=() speakers=()
-        for ((part = 1; part <= nj; part++)); do results+=("$out/data.$part.json"); done
-        if [ -f "$out/conf/utt2spk" ]; then speakers=(--utt2spk "$out/conf/utt2spk"); fi
-        quiet=true run asrtk score "$out/conf/text" "${results[@]}" "${speakers[@]}" \
-            ${note:+--note "$note"} --outdir "$out"
-    done
+decode_and_score() { planner decode_and_score; }
+tune_step() {
+    local model=$1 manifest=$2 out=$3 options=("${@:4}")
+    submit decode_cmd --follow "${out%/*}/tune.log" \
+        asrtk tune --model "$model" --recog-json "$manifest" --out "$out" "${options[@]}"
 }
+decode_step() {
+    local nj=$1 model=$2 manifest=$3 out=$4 note=$5 options=("${@:6}")
+    local job part results=() speakers=()
+    job=$(job_variable "$@")
+    submit decode_cmd --skip-done "$job=1:$nj" "$out/log/decode.$job.log" \
+        asrtk recog --model "$model" --recog-json "$manifest" --part "$job/$nj" \
+        --result-label "$out/data.$job.json" "${options[@]}"
+    for ((part = 1; part <= nj; part++)); do results+=("$out/data.$part.json"); done
+    if [ -f "$out/conf/utt2spk" ]; then speakers=(--utt2spk "$out/conf/utt2spk"); fi
+    quiet=true run asrtk score "$out/conf/text" "${results[@]}" "${speakers[@]}" \
+        ${note:+--note "$note"} --outdir "$out"
+}
+
+pack_model() { planner pack_model; }
+pack_step() {
+    local model=$1 out=$2 options=("${@:3}")
+    submit decode_cmd '' "${out%/*}/pack.log" asrtk pack "$model" "$out" "${options[@]}"
+}
+
+show_results() { planner show_results; }
+report_step() { quiet=true run asrtk report "$@"; }
+
+# Before any stage, when GPUs are wanted on this machine.
+check_gpus_step() { run asrtk doctor --quick --ngpu "$1"; }
 
 # Once, before the first long job: do the language models and phrases suit the dictionary?
-check_language() {
-    while next language; do
-        run asrtk check-lm "${language[@]}"
-    done
-}
+check_lm_step() { run asrtk check-lm "$@"; }
 
-pack_model() {
-    while next pack; do
-        submit decode_cmd '' "$log" asrtk pack "$model" "$out" "${options[@]}"
-    done
-}
-
-show_results() {
-    while next report; do
-        quiet=true run asrtk report "$experiment" "${decodes[@]}" "${options[@]}"
-    done
-    next results || true
-}
-
-next() {
-    local reply
-    # In a subshell, so that a planner that has ended can't stop this shell with SIGPIPE.
-    (echo "$1" >&8) 2> /dev/null
-    if ! IFS= read -r -d '' reply <&9; then # It has said why.
-        wait "$planner"
-        exit
+planner() {
+    cd -- "$asrtk_recipe" || exit 1
+    # Locks belong to this open file, which every command inherits. So they last until run.sh and
+    # all that it started have ended. The first run that isn't a dry run creates the file.
+    if [ -z "$holds_locks" ] && [ -w data/.lock ]; then
+        exec 9<> data/.lock
+        holds_locks=true
     fi
-    eval "$reply"
-    [ -n "$reply" ]
+    supervise asrtk recipe "$@"
+}
+
+# cmd.sh's runners become arrays, as --scheduler, --queue and --ngpu have changed them.
+read_settings() {
+    {
+        IFS=' ' read -r first_stage last_stage dry_run
+        IFS=$'\037' read -r -d '' -a train_cmd
+        IFS=$'\037' read -r -d '' -a cuda_cmd
+        IFS=$'\037' read -r -d '' -a decode_cmd
+    } < "$ASRTK_RUN_DIR/settings"
+}
+
+# A runner replaces its array's variable wherever it stands, even in a tag or a set's name.
+job_variable() {
+    local name=JOB
+    while [[ $* == *$name* ]]; do name=${name}_; done
+    echo "$name"
 }
 
 # run COMMAND...: on this machine. If it fails, run.sh ends.
@@ -200,14 +201,21 @@ stop() {
         kill -TERM "$child" 2> /dev/null
         wait "$child" 2> /dev/null
     fi
-    kill "$planner" 2> /dev/null
-    echo "run.sh: stopped. Run it again to continue." >&2
-    trap - "$1" EXIT
+    if [ -n "$recipe" ]; then echo "run.sh: stopped. Run it again to continue." >&2; fi
+    trap - "$1"
     kill -s "$1" $$
     exit 1
 }
 
-# shellcheck disable=SC2034 # run.sh may set the first two again
-datadir='' watch='' child='' quiet='' dry_run=''
-unset CDPATH
-recipe=$(cd -- "$(dirname -- "${BASH_SOURCE[1]}")" && pwd)
+trap 'stop INT' INT
+trap 'stop TERM' TERM
+trap 'stop HUP' HUP
+recipe='' child='' quiet='' dry_run='' holds_locks=''
+if [ "${#BASH_SOURCE[@]}" -gt 1 ]; then # sourced by run.sh
+    datadir='' watch='' # which it may set again
+    unset CDPATH
+    recipe=$(cd -- "$(dirname -- "${BASH_SOURCE[1]}")" && pwd)
+else # run by the planner, for one step
+    read_settings
+    "$@"
+fi

@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,12 +14,12 @@ from asr_toolkit.corpus.speakers import voices_note
 from asr_toolkit.errors import UserError, did_you_mean, some_of
 from asr_toolkit.first_defaults import departures
 from asr_toolkit.recipe import fingerprints
-from asr_toolkit.recipe.fingerprints import SetPrint, digest, table_digests
+from asr_toolkit.recipe.fingerprints import SetFingerprint, digest, table_digests
 from asr_toolkit.recipe.flags import Flags, as_flags, as_words
 from asr_toolkit.recipe.locks import Locks
 from asr_toolkit.recipe.sets import DATA, SetFolder, existing_sets
 from asr_toolkit.recipe.settings import base_of
-from asr_toolkit.recipe.steps import Variables
+from asr_toolkit.recipe.shell import run_step
 
 logger = logging.getLogger(__name__)
 
@@ -29,16 +29,16 @@ _GIVEN_DATADIR = DATA / ".datadir"
 
 
 class Data:
-    def __init__(self, flags: Flags, locks: Locks, datadir: Path | None, watch: str) -> None:
+    def __init__(self, flags: Flags, locks: Locks, datadir: str, watch: str) -> None:
         """`datadir` is the recipe's default; a change to `watch`, under it, is a new corpus."""
         self._recipe, self._locks, self._watch = flags.recipe, locks, watch
         settings = flags.normalize, flags.screening, flags.splitting
         self._options, self._chosen = as_flags(*settings), as_words(departures(*settings))
         remembered = fingerprints.read_record(_GIVEN_DATADIR).get("datadir")
         self._datadir = Path(flags.recipe.datadir or remembered or datadir or _DOWNLOADS)
-        self._prints: dict[str, SetPrint] = {}
+        self._fingerprints: dict[str, SetFingerprint] = {}
         self._tables: dict[str, dict[str, str]] = {}
-        self._voices: dict[str, str] = {}
+        self._speaker_notes: dict[str, str] = {}
         # The set that gives the dictionary and the statistics.
         self.base = _source_of(flags.recipe.train_set)
         named = (flags.recipe.train_set, flags.recipe.train_dev, *flags.recipe.recog_sets)
@@ -59,66 +59,70 @@ class Data:
                 )
             self._require_known(folder, "Run --stage 0 first (--stage -1 to download the corpus)")
 
-    def download(self) -> Iterator[Variables]:
+    def download(self) -> None:
         with self._locks.making(DATA):
             if self.is_prepared():
                 logger.info("Nothing to fetch: the data is prepared.")
             else:
-                yield {"datadir": self._checked_datadir(), "downloads": _DOWNLOADS}
+                run_step("download_step", self._checked_datadir(), _DOWNLOADS)
 
-    def prepare(self) -> Iterator[Variables]:
+    def prepare(self) -> None:
         with self._locks.making(DATA):
             if self.is_prepared():
                 logger.info(f"Up to date: {' '.join(str(each.path) for each in self._sources)}")
                 return
             with self._staging("prepared") as staging:
-                yield {"datadir": self._checked_datadir(), "out": staging, "options": self._options}
+                run_step("prepare_step", self._checked_datadir(), staging, *self._options)
                 if not self._recipe.dry_run:
                     self._install_prepared(staging)
 
-    def perturb(self, names: list[str]) -> Iterator[Variables]:
+    def perturb(self, names: list[str]) -> None:
         for name in (name for name in names if name != _source_of(name)):
             folder, base = SetFolder(name), SetFolder(base_of(name))
             with self._locks.making(folder.path):
-                self.print(base.name)
-                self._prints.pop(name, None)  # taken before this run, or another, built the set
+                self.fingerprint(base.name)
+                self._fingerprints.pop(
+                    name, None
+                )  # taken before this run, or another, built the set
                 if self._is_known() and folder.is_current(base=digest(self._tables[base.name])):
                     continue
                 with self._staging(name) as staging:
-                    yield {"data": base.path, "out": staging / name}
+                    run_step("perturb_step", base.path, staging / name)
                     if not self._recipe.dry_run:
                         self.require_unchanged(base.name)
                         folder.install(staging / name, base=digest(self._tables[base.name]))
 
-    def print(self, name: str) -> SetPrint:
+    def fingerprint(self, name: str) -> SetFingerprint:
         """As it was when first asked for, so that a long run keeps its names."""
-        if name not in self._prints:
+        if name not in self._fingerprints:
             self._tables[name] = table_digests(DATA / name)
-            self._prints[name] = self._take_print(name) if self._is_known() else SetPrint()
-        return self._prints[name]
+            self._fingerprints[name] = (
+                self._take_fingerprint(name) if self._is_known() else SetFingerprint()
+            )
+        return self._fingerprints[name]
 
-    def voices(self, name: str) -> str:
+    def speaker_note(self, name: str) -> str:
         """What to say beside a set's score, as it was when first asked for."""
-        if name not in self._voices:
-            self._voices[name] = voices_note(DATA / _source_of(name), DATA / self.base)
-        return self._voices[name]
+        if name not in self._speaker_notes:
+            self._speaker_notes[name] = voices_note(DATA / _source_of(name), DATA / self.base)
+        return self._speaker_notes[name]
 
     def require_unchanged(self, name: str, tables: Sequence[str] = FILES) -> None:
         now, before = table_digests(DATA / name), self._tables[name]
         if any(now.get(table) != before.get(table) for table in tables):
             raise UserError(f"{DATA / name} changed while it was being read. Run this again.")
 
-    def _take_print(self, name: str) -> SetPrint:
+    def _take_fingerprint(self, name: str) -> SetFingerprint:
         folder = SetFolder(name)
         if name != _source_of(name):
-            base = self.print(base_of(name))
+            base = self.fingerprint(base_of(name))
             made_from = digest(self._tables[base_of(name)])
             if not (folder.is_edited() and folder.is_current(base=made_from)):
                 # Derived, so that it is known before the set is built.
                 audio = digest(base.audio, "perturbed")
                 return replace(base, audio=audio, utterances=3 * base.utterances)
-        may_write = not self._recipe.dry_run
-        return fingerprints.set_print(folder.path, DUMP / name / ".print", may_write=may_write)
+        cache = DUMP / name / ".print"
+        return fingerprints.set_fingerprint(folder.path, cache, may_write=not self._recipe.dry_run)
 
     def _checked_datadir(self) -> Path:
         """So that a slip in its name never starts a download."""
@@ -169,14 +173,11 @@ class Data:
     def _staging(self, name: str) -> Iterator[Path]:
         """Commands write here, never over a set, which may hold the user's edits."""
         staging = DATA / f".new-{name}"
-        if self._recipe.dry_run:
+        with ExitStack() as cleanup:
+            if not self._recipe.dry_run:
+                shutil.rmtree(staging, ignore_errors=True)
+                cleanup.callback(shutil.rmtree, staging, ignore_errors=True)
             yield staging
-            return
-        shutil.rmtree(staging, ignore_errors=True)
-        try:
-            yield staging
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
 
 
 def _source_of(name: str) -> str:

@@ -8,13 +8,12 @@ from typing import Any
 from asr_toolkit import __version__
 from asr_toolkit.first_defaults import departures
 from asr_toolkit.options import read_yaml
-from asr_toolkit.recipe.data import Data
 from asr_toolkit.recipe.experiments import PACKED
 from asr_toolkit.recipe.fingerprints import UNKNOWN, digest, file_digest
-from asr_toolkit.recipe.flags import Flags, as_flags, as_words, changed
+from asr_toolkit.recipe.flags import as_flags, as_words, changed
 from asr_toolkit.recipe.plan import Plan, as_record, frozen, named
 from asr_toolkit.recipe.results import DECODE_NOTE, SCORE, DecodeNote
-from asr_toolkit.recipe.runners import Runners, job_count
+from asr_toolkit.recipe.runners import job_count
 from asr_toolkit.recipe.steps import Parts, Step
 from asr_toolkit.training.folder import finished_length, other_length, planned_epochs
 
@@ -23,11 +22,9 @@ _TUNED = "tuned.yaml"
 
 
 class DecodePlan:
-    def __init__(
-        self, flags: Flags, runners: Runners, data: Data, plan: Plan, command: str
-    ) -> None:
-        self._flags, self._recipe, self._runners = flags, flags.recipe, runners
-        self._data, self._plan, self._command = data, plan, command
+    def __init__(self, plan: Plan, command: str) -> None:
+        self._plan, self._flags, self._recipe = plan, plan.flags, plan.flags.recipe
+        self._data, self._command = plan.data, command
 
     def model(self) -> Path:
         file = self._recipe.recog_model or self._flags.training.final_model
@@ -41,24 +38,24 @@ class DecodePlan:
         )
         return None if is_unused else self._plan.language_model()
 
-    def language_check(self) -> list[Any]:
+    def lm_check(self) -> list[Any]:
         """The arguments of `asrtk check-lm`, if stage 5 will use files that may not suit."""
         units, files = self._plan.units(), as_flags(self._flags.decoding.files)
         if "word_rnnlm" in self._files and self.language_model():
             files += ["--word-rnnlm", str(self._files["word_rnnlm"])]
-        return [units.target / units.editable, *files] if files and self._recipe.runs(5) else []
+        return [units.editable_path, *files] if files and self._recipe.runs(5) else []
 
     def tuning(self) -> Step:
         manifest, model = self._plan.manifest(self._recipe.train_dev), self.model()
         made_from = digest(self._search(tuned=False), model.name, self._recipe.train_dev)
         folder = self._plan.experiment() / named("tune", made_from)
         options, files = frozen(self._flags.to_decode, folder / "conf")
-        variables = {"model": model, "manifest": manifest.target, "log": folder / "tune.log"}
+        options += as_words(self._files)
         return Step(
             5,
             folder,
             digest(made_from, self._contents, manifest.target.name),
-            variables | {"out": folder / _TUNED, "options": options + as_words(self._files)},
+            ["tune_step", model, manifest.target, folder / _TUNED, *options],
             outputs=(_TUNED,),
             needs=[*manifest.needs, manifest],
             files=files,
@@ -78,20 +75,14 @@ class DecodePlan:
         files[folder / DECODE_NOTE] = as_record(note)
         references = self._plan.references(name)
         files |= {folder / "conf" / file: text for file, text in references.items()}
-        variables = {"out": folder, "model": model, "manifest": manifest.target, "options": options}
-        voices = self._data.voices(name)
-        count = job_count(
-            self._runners.decode_cmd,
-            self._recipe.nj,
-            self._data.print(name).utterances,
-            _LEAST_FOR_DECODING,
-        )
+        remark, size = self._data.speaker_note(name), self._data.fingerprint(name).utterances
+        count = job_count(self._plan.runners.decode_cmd, self._recipe.nj, size, _LEAST_FOR_DECODING)
         return Step(
             5,
             folder,
             # Another release may search or score differently.
-            digest(search, self._contents, note.manifest, voices, __version__),
-            variables | {"note": voices},
+            digest(search, self._contents, note.manifest, remark, __version__),
+            ["decode_step", model, manifest.target, folder, remark, *options],
             outputs=("ref.trn", "hyp.trn", "result.txt", SCORE),
             needs=[*manifest.needs, manifest],
             parts=Parts(count, "log/decode.{}.log", ("data.{}.json",)),
@@ -100,18 +91,17 @@ class DecodePlan:
 
     def packing(self) -> Step:
         out, search = self._plan.experiment() / PACKED, self._search()
-        variables = {"model": self.model(), "out": out, "log": out.with_name("pack.log")}
-        key = digest(search, self._contents)
         options = as_words(changed(self._flags.decoding.search) | search)
-        return Step(5, out, key, variables | {"options": options})
+        call = ["pack_step", self.model(), out, *options]
+        return Step(5, out, digest(search, self._contents), call)
 
     def report(self) -> Step:
         experiment = self._plan.experiment()
         decodes = [self.decoding(name) for name in self._recipe.recog_sets]
         options = ["--embed-audio"] * self._recipe.embed_audio
         key = digest(options, *(step.key for step in decodes))
-        variables = {"experiment": experiment, "decodes": [step.target for step in decodes]}
-        return Step(5, experiment / "report.html", key, variables | {"options": options})
+        call = ["report_step", experiment, *(step.target for step in decodes), *options]
+        return Step(5, experiment / "report.html", key, call)
 
     def _search(self, tuned: bool = True) -> dict[str, Any]:
         files = {name: str(path) for name, path in self._files.items()}

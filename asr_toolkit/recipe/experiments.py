@@ -8,7 +8,7 @@ from asr_toolkit.errors import UserError, some_of
 from asr_toolkit.first_defaults import changes
 from asr_toolkit.options import flag
 from asr_toolkit.recipe.fingerprints import UNKNOWN, digest, read_record
-from asr_toolkit.recipe.results import DECODE_NOTE, SCORE
+from asr_toolkit.recipe.results import scored_decodes
 from asr_toolkit.recipe.steps import record_file
 
 EXP = Path("exp")
@@ -53,12 +53,11 @@ def require_free_tag(wanted: Description) -> None:
 def packed_decodes(experiment: Path) -> dict[str, Path]:
     """For each set, the decode with the weights and search settings that are in model.asr."""
     key = read_record(record_file(experiment / PACKED, is_folder=False)).get("key")
-    found = {}
-    for score in sorted(experiment.glob(f"decode_*/{SCORE}")):
-        note = read_record(score.parent / DECODE_NOTE)
-        if note and digest(note["search"], digest(*note["digests"].values())) == key:
-            found[note["data_set"]] = score.parent
-    return found
+    return {
+        note.data_set: folder
+        for folder, note in scored_decodes(experiment).items()
+        if digest(note.search, digest(*note.digests.values())) == key
+    }
 
 
 def keep_old_log(log: Path) -> None:

@@ -77,7 +77,7 @@ def write_record(path: Path, **values: Any) -> None:
 
 
 @dataclass(frozen=True)
-class SetPrint:
+class SetFingerprint:
     """What a set holds, whatever its files' order, line ends, times and place."""
 
     audio: str = UNKNOWN
@@ -88,7 +88,7 @@ class SetPrint:
     absent: Sequence[str] = ()  # audio files that aren't there now
 
 
-def set_print(folder: Path, cache_file: Path, *, may_write: bool) -> SetPrint:
+def set_fingerprint(folder: Path, cache_file: Path, *, may_write: bool) -> SetFingerprint:
     """Reads the audio only when a table, or a file's size or time, differs from last time."""
     cached, tables = read_record(cache_file), table_digests(folder)
     unedited = cached.get("tables") == tables
@@ -101,7 +101,7 @@ def set_print(folder: Path, cache_file: Path, *, may_write: bool) -> SetPrint:
     missing = {path for path, mark in found if not mark}
     absent = [source for source in sources if source in missing]
     if unedited and (cached["stamps"] == stamps or is_gone):
-        return replace(SetPrint(**cached["print"]), absent=absent)
+        return replace(SetFingerprint(**cached["print"]), absent=absent)
 
     utterances = utterances or read_data_dir(folder)
     spans = digest_each(f"{u.id} {u.audio} {u.start} {u.end} {u.speed}" for u in utterances)
@@ -112,7 +112,7 @@ def set_print(folder: Path, cache_file: Path, *, may_write: bool) -> SetPrint:
         audio = digest_each(
             f"{u.id} {content(u.audio)} {u.start} {u.end} {u.speed}" for u in utterances
         )
-    result = SetPrint(
+    result = SetFingerprint(
         audio,
         digest_each(f"{u.id} {u.text}" for u in utterances),
         digest_each(u.speaker for u in utterances),

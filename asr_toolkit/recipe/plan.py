@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +25,8 @@ _STORE_SUFFIXES = {"mat": "ark", "hdf5": "h5"}
 
 class Plan:
     def __init__(self, flags: Flags, runners: Runners, data: Data) -> None:
-        self._flags, self._recipe, self._runners = flags, flags.recipe, runners
-        self._data, units = data, flags.units
+        self.flags, self._recipe, self.runners = flags, flags.recipe, runners
+        self.data, units = data, flags.units
         self._unit = units.unit + (str(units.nbpe) if units.unit in SUBWORDS else "")
         self._unit_flags, self._inherited = as_flags(units), []
         if source := flags.units_from:
@@ -34,34 +34,33 @@ class Plan:
             self._unit_flags = ["--extend", str(source.path)]
             self._inherited = [source.tokenizer.to_spec()]
         self._feature_flags = as_flags(flags.features, flags.store)
-        self._feature_print = as_words(departures(flags.features, flags.store))
+        self._feature_changes = as_words(departures(flags.features, flags.store))
         self._references: dict[str, dict[str, bytes]] = {}
 
     def features(self, name: str) -> Step:
-        content = self._data.print(name)
-        key = digest(self._feature_print, content.audio)
-        folder = DUMP / name / named(f"fbank{self._flags.features.n_mels}", key)
+        content = self.data.fingerprint(name)
+        key = digest(self._feature_changes, content.audio)
+        folder = DUMP / name / named(f"fbank{self.flags.features.n_mels}", key)
         options = self._feature_flags + ([] if self._is_scored(name) else ["--skip-unreadable"])
-        count = job_count(
-            self._runners.train_cmd, self._recipe.nj, content.utterances, _LEAST_FOR_FEATURES
-        )
-        store = f"feats.{{}}.{_STORE_SUFFIXES[self._flags.store.filetype]}"
+        size = content.utterances
+        count = job_count(self.runners.train_cmd, self._recipe.nj, size, _LEAST_FOR_FEATURES)
+        store = f"feats.{{}}.{_STORE_SUFFIXES[self.flags.store.filetype]}"
         return Step(
             1,
             folder,
             key,
-            {"data": DATA / name, "out": folder, "options": options},
+            ["features_step", DATA / name, folder, *options],
             outputs=("feats.scp", "utt2num_frames", "features.json"),
             data_set=name,
             tables=("wav.scp", "segments", "utt2speed"),
-            family=digest(self._feature_print),
+            family=digest(self._feature_changes),
             parts=Parts(count, "log/features.{}.log", ("feats.{}.json", store)),
             holds_paths=True,
         )
 
     def require_inputs(self, name: str) -> None:
         """Refuse here what a job would only find after its wait in the queue."""
-        content = self._data.print(name)
+        content = self.data.fingerprint(name)
         if self._recipe.stop_stage >= 2:
             self._transcripts(name)
         spared = 0 if self._is_scored(name) else content.utterances // 2
@@ -72,19 +71,19 @@ class Plan:
             )
 
     def cmvn(self) -> Step:
-        features = self.features(self._data.base)
+        features = self.features(self.data.base)
         out = features.target / "cmvn.ark"
-        return Step(1, out, features.key, {"dump": features.target, "out": out}, needs=[features])
+        return Step(1, out, features.key, ["cmvn_step", features.target, out], needs=[features])
 
     def units(self) -> Step:
-        base = self._data.base
+        base = self.data.base
         key = digest(base, self._unit, self._transcripts(base), *self._inherited)
         folder, file = DATA / named(f"lang_{self._unit}", key), f"{base}_units.txt"
         return Step(
             2,
             folder,
             key,
-            {"data": DATA / base, "out": folder / file, "options": self._unit_flags},
+            ["dictionary_step", DATA / base, folder / file, *self._unit_flags],
             outputs=(file, f"{base}_units.tokenizer.json"),
             data_set=base,
             family=digest(base, self._unit, *self._inherited),
@@ -95,47 +94,51 @@ class Plan:
         features, cmvn, units = self.features(name), self.cmvn(), self.units()
         content = self._manifest_content(name)
         out = DUMP / name / f"{named(f'data_{self._unit}', content)}.json"
-        variables = {"data": DATA / name, "dump": features.target, "out": out, "cmvn": cmvn.target}
         return Step(
             2,
             out,
             # It holds offsets into the feature files, which differ each time that those are made.
             digest(content, features.record().get("run")),
-            variables | {"dict": units.target / units.editable},
+            ["manifest_step", DATA / name, features.target, out, units.editable_path, cmvn.target],
             needs=[features, cmvn, units],
             data_set=name,
             family=digest(units.family, features.family),
         )
 
     def language_model(self) -> Step | None:
-        if not (lm := self._flags.lm):
+        if not (lm := self.flags.lm):
             return None
-        base, dev, units = self._data.base, self._recipe.train_dev, self.units()
+        base, dev, units = self.data.base, self._recipe.train_dev, self.units()
         of_words = "vocabsize" in lm.options
-        form = changed(self._flags.normalize)
+        form = changed(self.flags.normalize)
         content = [self._transcripts(base), self._transcripts(dev)]
-        content += [_text_digest(path) for _, path in lm.texts]
+        content += self._lm_text_digests
         content += [] if of_words else [units.key, units.edits()]
-        key = digest(departures(self._flags.normalize) | lm.shaping, *content)
+        key = digest(departures(self.flags.normalize) | lm.shaping, *content)
         folder = EXP / named(f"{base}_lm_{'word' if of_words else self._unit}", key)
-        workers = {k: v for k, v in changed(self._flags.training.run).items() if k in LM_WORKERS}
+        workers = {k: v for k, v in changed(self.flags.training.run).items() if k in LM_WORKERS}
         options: list[Any] = as_words(form | lm.options | workers)
         options += ["--train-text", DATA / base, *(word for text in lm.texts for word in text)]
         options += ["--valid-text", DATA / dev, "--outdir", folder / "results"]
-        options += [] if of_words else ["--dict", units.target / units.editable]
+        options += [] if of_words else ["--dict", units.editable_path]
         return Step(
             3,
             folder,
             digest(key, [*lm.setup.length.values()]),
-            {"log": folder / "train.log", "options": options},
+            ["lm_step", folder, *options],
             outputs=(f"results/{lm.setup.final_model}",),
             needs=[] if of_words else [units],
         )
 
+    @cached_property  # such a text can be gigabytes
+    def _lm_text_digests(self) -> list[str]:
+        texts = self.flags.lm.texts if self.flags.lm else []
+        return [file_digest(path / "text" if path.is_dir() else path) for _, path in texts]
+
     @cached_property
     def settings(self) -> dict[str, Any]:
         """Every setting that changes the model or its data."""
-        flags = self._flags
+        flags = self.flags
         features = asdict(flags.features) | asdict(flags.store) | asdict(flags.normalize)
         others = {"unit": self._unit, "train_dev": self._recipe.train_dev}
         return flags.training.identity() | features | others
@@ -146,22 +149,22 @@ class Plan:
         return Description(recipe.train_set, recipe.tag, self.settings, data)
 
     def experiment(self) -> Path:
-        recipe, training = self._recipe, self._flags.training
+        recipe, training = self._recipe, self.flags.training
         key = digest(training.departures(), recipe.train_dev, self.description().data)
         name = named(f"{recipe.train_set}_{training.model.etype}_{self._unit}", key)
         return EXP / (f"{name}_{recipe.tag}" if recipe.tag else name)
 
     def training(self) -> Step:
-        setup, folder, units = self._flags.training, self.experiment(), self.units()
+        setup, folder, units = self.flags.training, self.experiment(), self.units()
         train, valid = map(self.manifest, (self._recipe.train_set, self._recipe.train_dev))
-        options, files = frozen(self._flags.to_train, folder / "conf")
+        options, files = frozen(self.flags.to_train, folder / "conf")
         options += ["--train-json", train.target, "--valid-json", valid.target]
-        options += ["--dict", units.target / units.editable, "--outdir", folder / "results"]
+        options += ["--dict", units.editable_path, "--outdir", folder / "results"]
         return Step(
             4,
             folder,
             digest(setup.identity(), [*setup.length.values()]),
-            {"log": folder / "train.log", "options": options},
+            ["train_step", folder, *options],
             outputs=(f"results/{setup.final_model}",),
             needs=[*train.needs, *valid.needs, train, valid],
             files=files | {folder / DESCRIPTION: as_record(self.description())},
@@ -170,8 +173,8 @@ class Plan:
     def references(self, name: str) -> dict[str, bytes]:
         """What a set is scored against, as it was when first asked for."""
         if name not in self._references:
-            self._data.print(name)
-            self._data.require_unchanged(name)
+            self.data.fingerprint(name)
+            self.data.require_unchanged(name)
             files = [DATA / name / "text", DATA / name / "utt2spk"]
             self._references[name] = {f.name: f.read_bytes() for f in files if f.is_file()}
         return self._references[name]
@@ -181,12 +184,12 @@ class Plan:
         return name in (self._recipe.train_dev, *self._recipe.recog_sets)
 
     def _manifest_content(self, name: str) -> str:
-        units, speakers = self.units(), self._data.print(name).speakers
+        units, speakers = self.units(), self.data.fingerprint(name).speakers
         made_from = (self.features(name).key, self.cmvn().key, units.key, units.edits())
         return digest(*made_from, self._transcripts(name), speakers)
 
     def _transcripts(self, name: str) -> str:
-        if not (content := self._data.print(name)).has_text:
+        if not (content := self.data.fingerprint(name)).has_text:
             raise UserError(f"there is no {DATA / name / 'text'}. Every set needs transcripts.")
         return content.text
 
@@ -201,11 +204,6 @@ def frozen(forwarded: Forwarded, folder: Path) -> tuple[list[Any], dict[Path, by
     options = [word for pair in copies.items() for word in pair]
     files = {copies[option]: content for option, content in forwarded.files.items()}
     return [*options, *forwarded.flags], files
-
-
-@cache  # such a text can be gigabytes
-def _text_digest(path: Path) -> str:
-    return file_digest(path / "text" if path.is_dir() else path)
 
 
 def as_record(note: Any) -> bytes:

@@ -1,13 +1,8 @@
-"""Answers the stage library's one question: what is the next stale step of this kind?
-
-Each answer is a generator. It yields the shell variables of a step, and is resumed only once the
-shell has run that step with success, so what follows a `yield` is the step's completion.
-"""
+"""Runs the stale steps of a recipe. Each public method serves its namesake in utils/stages.sh."""
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from asr_toolkit.errors import UserError, some_of
@@ -22,7 +17,8 @@ from asr_toolkit.recipe.results import error_rates, write_results
 from asr_toolkit.recipe.runners import choose_runners, is_local
 from asr_toolkit.recipe.sets import DATA
 from asr_toolkit.recipe.settings import base_of
-from asr_toolkit.recipe.steps import Step, Variables
+from asr_toolkit.recipe.shell import run_step, write_settings
+from asr_toolkit.recipe.steps import Step
 from asr_toolkit.training.settings import TrainingSetup
 from asr_toolkit.training.stopping import require_not_past_end
 
@@ -30,35 +26,17 @@ logger = logging.getLogger(__name__)
 
 
 class Planner:
-    def __init__(self, flags: Flags, command: str, datadir: Path | None, watch: str) -> None:
+    def __init__(self, flags: Flags, command: str, datadir: str, watch: str) -> None:
         self._flags, self._recipe = flags, flags.recipe
         self._runners = choose_runners(flags, os.environ)
         self._locks = Locks(None if flags.recipe.dry_run else DATA / ".lock")
         self._data = Data(flags, self._locks, datadir, watch)
         self._plan = Plan(flags, self._runners, self._data)
-        self._decodes = DecodePlan(flags, self._runners, self._data, self._plan, command)
+        self._decodes = DecodePlan(self._plan, command)
         self._planned: set[Path] = set()  # in a dry run, what would have been made by now
-        self._language_checks = self._check_language()  # spent by the first question
-        self.kinds: dict[str, Callable[[], Iterator[Variables]]] = {
-            "start": self._start,
-            "download": self._data.download,
-            "prepare": self._data.prepare,
-            "perturb": lambda: self._data.perturb(self._sets(1)),
-            "features": self._features,
-            "cmvn": lambda: self._work([self._plan.cmvn()]),
-            "units": lambda: self._work([self._plan.units()]),
-            "manifest": self._manifests,
-            "lm": self._language_model,
-            "train": self._train,
-            "language": lambda: self._language_checks,
-            "tune": self._tune,
-            "decode": self._decode,
-            "pack": lambda: self._after_training([self._decodes.packing()]),
-            "report": lambda: self._after_training([self._decodes.report()]),
-            "results": self._results,
-        }
+        self._lm_is_checked = False
 
-    def _start(self) -> Iterator[Variables]:
+    def configure(self) -> None:
         recipe, run = self._recipe, self._flags.training.run
         if recipe.stop_stage >= 4:
             experiments.require_free_tag(
@@ -78,12 +56,85 @@ class Planner:
         trains_here = self._flags.trains and is_local(self._runners.cuda_cmd) and not recipe.dry_run
         decodes_here = recipe.runs(5) and is_local(self._runners.decode_cmd) and not recipe.dry_run
         gpus = run.ngpu * (run.uses_gpus and trains_here)
-        yield asdict(self._runners) | {
-            "first_stage": recipe.stage,
-            "last_stage": recipe.stop_stage,
-            "dry_run": "true" if recipe.dry_run else "",
-            "gpus_here": max(gpus, self._flags.decoding.run.ngpu * decodes_here),
-        }
+        write_settings(recipe, self._runners)
+        if gpus := max(gpus, self._flags.decoding.run.ngpu * decodes_here):
+            run_step("check_gpus_step", gpus)
+        if recipe.stage > 1:  # A perturbed set is built at whichever stage first needs it.
+            self.perturb_sets()
+            self.compute_features()
+        if recipe.stage > 2:
+            self.make_manifests()
+
+    def download_corpus(self) -> None:
+        self._data.download()
+
+    def prepare_data(self) -> None:
+        self._data.prepare()
+
+    def perturb_sets(self) -> None:
+        self._data.perturb(self._sets(1))
+
+    def compute_features(self) -> None:
+        for name in self._sets(1):
+            self._plan.require_inputs(name)
+        for step in map(self._plan.features, self._sets(1)):
+            self._update([step])
+            # Where Kaldi's and ESPnet's tools look for the set's features.
+            link, index = step.target.parent / "feats.scp", Path(step.target.name, "feats.scp")
+            if self._recipe.dry_run or link.resolve() == (link.parent / index).resolve():
+                continue
+            with self._locks.making(link):
+                if link.is_symlink() or not link.exists():
+                    link.unlink(missing_ok=True)
+                    link.symlink_to(index)
+
+    def compute_cmvn(self) -> None:
+        self._update([self._plan.cmvn()])
+
+    def make_dictionary(self) -> None:
+        self._update([self._plan.units()])
+
+    def make_manifests(self) -> None:
+        if self._recipe.stop_stage >= 5:
+            for name in self._recipe.recog_sets:
+                self._plan.references(name)  # now, while they are what the manifests hold
+        self._update(map(self._plan.manifest, self._sets(2)))
+
+    def train_model(self) -> None:
+        step, description = self._plan.training(), self._plan.description()
+        if self._recipe.runs(5):
+            checks.require_scorable(self._flags)
+            checks.require_written(self._decodes.model(), self._flags)
+        with self._locks.making(f"--tag {description.tag}"):
+            experiments.require_free_tag(description)
+            if not self._recipe.dry_run and not step.target.exists():
+                step.write_files()  # which takes the tag
+        self._train(step, self._flags.training, self._flags.to_train.snapshot)
+
+    def train_language_model(self) -> None:
+        if (lm := self._flags.lm) and (step := self._plan.language_model()):
+            resume = lm.options.get("resume")
+            self._train(step, lm.setup, Path(resume) if resume else None)
+        else:
+            logger.info("No language model is configured, so there is nothing to do.")
+
+    def decode_and_score(self) -> None:
+        if self._recipe.tune:
+            self._after_training([self._decodes.tuning()])
+        self._after_training(map(self._decodes.decoding, self._recipe.recog_sets))
+
+    def pack_model(self) -> None:
+        self._after_training([self._decodes.packing()])
+
+    def show_results(self) -> None:
+        self._after_training([self._decodes.report()])
+        if not self._recipe.dry_run:
+            experiment = self._plan.experiment()
+            folders = [self._decodes.decoding(name).target for name in self._recipe.recog_sets]
+            write_results(experiment, folders)
+            print(f"{error_rates(folders)}\nResults: {experiment / 'RESULTS.md'}")
+            print(f"Report: {experiment / 'report.html'}")
+            print(f"Model: {experiment / 'model.asr'}", flush=True)
 
     def _sets(self, stage: int) -> list[str]:
         """All sets in a stage that runs. Before that, the perturbed sets that a later one reads."""
@@ -130,66 +181,12 @@ class Planner:
         if not self._recipe.recog_model:
             checks.require_trained_as_asked(training, model, self._flags)
 
-    def _features(self) -> Iterator[Variables]:
-        for name in self._sets(1):
-            self._plan.require_inputs(name)
-        for step in map(self._plan.features, self._sets(1)):
-            yield from self._work([step])
-            # Where Kaldi's and ESPnet's tools look for the set's features.
-            link, index = step.target.parent / "feats.scp", Path(step.target.name, "feats.scp")
-            if self._recipe.dry_run or link.resolve() == (link.parent / index).resolve():
-                continue
-            with self._locks.making(link):
-                if link.is_symlink() or not link.exists():
-                    link.unlink(missing_ok=True)
-                    link.symlink_to(index)
-
-    def _manifests(self) -> Iterator[Variables]:
-        if self._recipe.stop_stage >= 5:
-            for name in self._recipe.recog_sets:
-                self._plan.references(name)  # now, while they are what the manifests hold
-        yield from self._work(map(self._plan.manifest, self._sets(2)))
-
-    def _train(self) -> Iterator[Variables]:
-        step, description = self._plan.training(), self._plan.description()
-        if self._recipe.runs(5):
-            checks.require_scorable(self._flags)
-            checks.require_written(self._decodes.model(), self._flags)
-        with self._locks.making(f"--tag {description.tag}"):
-            experiments.require_free_tag(description)
-            if not self._recipe.dry_run and not step.target.exists():
-                step.write_files()  # which takes the tag
-        yield from self._training(step, self._flags.training, self._flags.to_train.snapshot)
-
-    def _language_model(self) -> Iterator[Variables]:
-        if (lm := self._flags.lm) and (step := self._plan.language_model()):
-            resume = lm.options.get("resume")
-            yield from self._training(step, lm.setup, Path(resume) if resume else None)
-        else:
-            logger.info("No language model is configured, so there is nothing to do.")
-
-    def _check_language(self) -> Iterator[Variables]:
-        if arguments := self._decodes.language_check():
-            yield {"language": arguments}
-
-    def _training(
-        self, step: Step, setup: TrainingSetup, resume: Path | None
-    ) -> Iterator[Variables]:
+    def _train(self, step: Step, setup: TrainingSetup, resume: Path | None) -> None:
         if not step.is_done():  # now, so that a refusal leaves the folder as it was
             require_not_past_end(step.target / "results", setup, resume)
-        for variables in self._work([step], force=bool(resume)):
-            if not self._recipe.dry_run:
-                experiments.keep_old_log(variables["log"])
-            yield variables
+        self._update([step], force=bool(resume))
 
-    def _tune(self) -> Iterator[Variables]:
-        if self._recipe.tune:
-            yield from self._after_training([self._decodes.tuning()])
-
-    def _decode(self) -> Iterator[Variables]:
-        return self._after_training(map(self._decodes.decoding, self._recipe.recog_sets))
-
-    def _after_training(self, steps: Iterable[Step]) -> Iterator[Variables]:
+    def _after_training(self, steps: Iterable[Step]) -> None:
         experiment, model = self._plan.experiment(), self._decodes.model()
         trained = [experiment, *([lm.target] if (lm := self._decodes.language_model()) else [])]
         for folder in trained[bool(self._recipe.recog_model) :]:
@@ -198,19 +195,9 @@ class Planner:
             models = sorted(path.name for path in model.parent.glob("model.*"))
             raise UserError(f"there is no {model}. --recog-model takes one of: {some_of(models)}.")
         tuned = [self._decodes.tuning().target] if self._recipe.tune else []
-        yield from self._work(steps, force=not self._planned.isdisjoint(trained + tuned))
+        self._update(steps, force=not self._planned.isdisjoint(trained + tuned))
 
-    def _results(self) -> Iterator[Variables]:
-        if not self._recipe.dry_run:
-            experiment = self._plan.experiment()
-            folders = [self._decodes.decoding(name).target for name in self._recipe.recog_sets]
-            write_results(experiment, folders)
-            print(f"{error_rates(folders)}\nResults: {experiment / 'RESULTS.md'}")
-            print(f"Report: {experiment / 'report.html'}")
-            print(f"Model: {experiment / 'model.asr'}", flush=True)
-        yield from ()
-
-    def _work(self, steps: Iterable[Step], force: bool = False) -> Iterator[Variables]:
+    def _update(self, steps: Iterable[Step], force: bool = False) -> None:
         for step in steps:
             self._locks.use(step.target)
             is_forced = force or any(need.target in self._planned for need in step.needs)
@@ -218,18 +205,28 @@ class Planner:
                 logger.info(f"Up to date: {step.target}")
             elif self._recipe.dry_run:
                 self._planned.add(step.target)
-                yield step.variables | {"nj": step.job_count()}
+                self._run(step, step.job_count())
             else:
                 with self._locks.making(step.target):
                     if is_forced or not step.is_done():  # Another run may have made it meanwhile.
-                        yield from self._make(step)
+                        self._make(step)
 
-    def _make(self, step: Step) -> Iterator[Variables]:
+    def _make(self, step: Step) -> None:
         finished, jobs = len(step.finished_jobs()), step.begin()
         kept = f" ({finished} of its {jobs} jobs are done)" if finished else ""
         logger.info(f"Making {step.target}{kept}")
-        yield step.variables | {"nj": jobs}
+        if step.stage in (3, 4):
+            experiments.keep_old_log(step.target / "train.log")
+        self._run(step, jobs)
         if step.data_set:
             self._data.require_unchanged(step.data_set, step.tables)
         step.finish(jobs)
         step.remove_superseded(self._locks)
+
+    def _run(self, step: Step, jobs: int) -> None:
+        function, *arguments = step.call
+        if function in ("train_step", "tune_step", "decode_step") and not self._lm_is_checked:
+            self._lm_is_checked = True
+            if files := self._decodes.lm_check():
+                run_step("check_lm_step", *files)
+        run_step(function, *([jobs] if step.parts else []), *arguments)

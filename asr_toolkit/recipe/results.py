@@ -1,6 +1,6 @@
 """An experiment's RESULTS.md: the error rates of every decode of its present weights."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -25,6 +25,11 @@ class DecodeNote:
     command: str
 
 
+def scored_decodes(experiment: Path) -> dict[Path, DecodeNote]:
+    folders = sorted(file.parent for file in experiment.glob(f"decode_*/{SCORE}"))
+    return {folder: _note(folder) for folder in folders if read_record(folder / DECODE_NOTE)}
+
+
 def error_rates(folders: Sequence[Path]) -> str:
     """A Markdown table that also reads well in a terminal, and what goes with its figures."""
     rows = [_HEADER, *map(_row, folders)]
@@ -40,9 +45,10 @@ def write_results(experiment: Path, packed: list[Path]) -> None:
     manifests = {note.data_set: note.manifest for note in map(_note, packed)}
     groups: dict[str, list[Path]] = {_title(_note(packed[0])): []}
     digest_of = cache(file_digest)
-    for folder in sorted(file.parent for file in experiment.glob(f"decode_*/{SCORE}")):
-        if read_record(folder / DECODE_NOTE) and _is_current(folder, manifests, digest_of):
-            groups.setdefault(_title(_note(folder)), []).append(folder)
+    for folder, note in scored_decodes(experiment).items():
+        same_data = manifests.get(note.data_set, note.manifest) == note.manifest
+        if same_data and all(digest_of(path) == value for path, value in note.digests.items()):
+            groups.setdefault(_title(note), []).append(folder)
     lines = [f"# {experiment.name}", "", "Error rates are in percent."]
     for index, (title, folders) in enumerate(groups.items()):
         lines += ["", f"## {title}", ""]
@@ -52,14 +58,6 @@ def write_results(experiment: Path, packed: list[Path]) -> None:
     text, path = "\n".join(lines) + "\n", experiment / "RESULTS.md"
     if not path.exists() or read_text(path) != text:
         write_text(path, text)
-
-
-def _is_current(
-    folder: Path, manifests: Mapping[str, str], digest_of: Callable[[str], str]
-) -> bool:
-    note = _note(folder)
-    same_data = manifests.get(note.data_set, note.manifest) == note.manifest
-    return same_data and all(digest_of(path) == value for path, value in note.digests.items())
 
 
 def _note(folder: Path) -> DecodeNote:

@@ -70,7 +70,8 @@ def copy_recipe(name: str, folder: Path) -> None:
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
     _assign(folder / "path.sh", {"asrtk_utils": str(UTILS), "asrtk_programs": str(PROGRAMS)})
-    _make_executable(folder / "run.sh")
+    mode = (folder / "run.sh").stat().st_mode
+    (folder / "run.sh").chmod(mode | (mode & 0o444) >> 2)
 
 
 def recipe_for_corpus(
@@ -101,7 +102,6 @@ def recipe_for_corpus(
         "watch": ".",
     }
     _assign(folder / "run.sh", run_sh)
-    _make_executable(folder / "run.sh")
     screening = asdict(settings_from(ScreenSettings, asdict(settings)))
     splitting = asdict(settings_from(SplitSettings, asdict(settings)))
     configs = {
@@ -141,9 +141,5 @@ def _assign(script: Path, values: Mapping[str, str]) -> None:
         return f"{line[1]}={shlex.quote(values[line[1]])}{line[2] or ''}"
 
     pattern = rf"^({'|'.join(values)})=.*?( # .*)?$"
-    write_text(script, re.sub(pattern, assigned, read_text(script), flags=re.MULTILINE))
-
-
-def _make_executable(script: Path) -> None:
-    mode = script.stat().st_mode
-    script.chmod(mode | (mode & 0o444) >> 2)
+    text = re.sub(pattern, assigned, read_text(script), flags=re.MULTILINE)
+    script.write_text(text, encoding="utf-8")  # in place, which keeps its mode

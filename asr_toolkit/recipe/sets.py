@@ -45,11 +45,8 @@ class SetFolder:
 
     def install(self, staged: Path, **made_from: str) -> None:
         """Take the files of `staged`, without losing anything that the user wrote."""
-        new, now, old = (
-            table_digests(staged),
-            table_digests(self.path),
-            self.record().get("files", {}),
-        )
+        new, now = table_digests(staged), table_digests(self.path)
+        old = self.record().get("files", {})
         if now != new and self.is_users_own():
             logger.warning(f"{self.path} is your own, so it stays. Delete it to have it made.")
             return

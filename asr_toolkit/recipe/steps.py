@@ -14,8 +14,6 @@ from asr_toolkit.jobs.logs import final_status
 from asr_toolkit.recipe.fingerprints import file_digest, read_record, write_record
 from asr_toolkit.recipe.locks import Locks
 
-Variables = dict[str, Any]  # for the shell: text, numbers, paths, or lists of them
-
 
 @dataclass(frozen=True)
 class Parts:
@@ -31,7 +29,7 @@ class Step:
     stage: int
     target: Path  # a folder, or a file if `outputs` is empty
     key: str  # the fingerprint of its inputs and settings
-    variables: Variables
+    call: Sequence[Any]  # a function of utils/stages.sh, and its arguments but for `nj`
     outputs: Sequence[str] = ()  # files in the folder
     needs: Sequence["Step"] = ()
     data_set: str = ""  # the set that it reads
@@ -44,11 +42,11 @@ class Step:
     holds_paths: bool = False  # its outputs hold absolute paths to one another
 
     @property
-    def record_file(self) -> Path:
-        return record_file(self.target, is_folder=bool(self.outputs))
+    def editable_path(self) -> Path:
+        return self.target / self.editable
 
     def record(self) -> dict[str, Any]:
-        return read_record(self.record_file)
+        return read_record(record_file(self.target, is_folder=bool(self.outputs)))
 
     def is_done(self) -> bool:
         record = self.record()
@@ -56,16 +54,16 @@ class Step:
             return False
         # A copy of a recipe keeps reading the original's features, for as long as they last.
         roots = [Path(), Path(record["root"])] if self.holds_paths else [Path()]
-        editable = self.target / self.editable
         return all(
-            _size(root / path) == size or (Path(path) == editable and editable.is_file())
+            _size(root / path) == size
+            or (Path(path) == self.editable_path and Path(path).is_file())
             for root in roots
             for path, size in record["sizes"].items()
         )
 
     def edits(self) -> str:
         """The fingerprint of the editable output, if it is no longer as it was made."""
-        now = file_digest(self.target / self.editable)
+        now = file_digest(self.editable_path)
         return now if self.is_done() and now != self.record()["editable"] else ""
 
     def job_count(self) -> int:
@@ -118,7 +116,7 @@ class Step:
             jobs=jobs,
             sizes={str(path): path.stat().st_size for path in paths},
             run=os.urandom(8).hex(),
-            editable=file_digest(self.target / self.editable) if self.editable else "",
+            editable=file_digest(self.editable_path) if self.editable else "",
         )
 
     def remove_superseded(self, locks: Locks) -> None:
@@ -144,7 +142,8 @@ class Step:
         return [self.target / name.format(job) for job in jobs for name in names]
 
     def _write_record(self, **values: Any) -> None:
-        write_record(self.record_file, key=self.key, family=self.family, root=Path.cwd(), **values)
+        file = record_file(self.target, is_folder=bool(self.outputs))
+        write_record(file, key=self.key, family=self.family, root=Path.cwd(), **values)
 
 
 def record_file(target: Path, is_folder: bool) -> Path:

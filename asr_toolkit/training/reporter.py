@@ -1,4 +1,4 @@
-"""Training's `log` and plots, by pytorch-pfn-extras; TensorBoard; and the console."""
+"""Training's `log`, by pytorch-pfn-extras; its plots; TensorBoard; and the console."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import matplotlib
 import numpy as np
 from matplotlib.image import imsave
 from pytorch_pfn_extras.training import ExtensionsManager, extensions
@@ -14,16 +13,11 @@ from torch.utils.tensorboard import SummaryWriter
 
 from asr_toolkit.files import atomic_path
 from asr_toolkit.training.console import Console
+from asr_toolkit.training.curves import curves, draw, figure_name
 from asr_toolkit.training.job import Job
 from asr_toolkit.training.snapshots import Progress
 
-_SETS = ("main/", "validation/main/")
-_PLOTS = {
-    "loss": ("loss", "loss_ctc", "loss_att", "loss_trans"),
-    "acc": ("acc",),
-    "cer": ("cer_ctc",),
-    "perplexity": ("perplexity",),
-}
+_PLOTS = ("loss", "acc", "cer", "perplexity")  # each shows the figures whose names start so
 
 
 def _write_atomically(name: str, folder: str, target: Any, savefun: Callable, **_: Any) -> None:
@@ -36,9 +30,7 @@ class Reporter:
 
     def __init__(self, job: Job, figures: Sequence[str], progress: Progress) -> None:
         outdir, run, updates_per_epoch = job.outdir, job.setup.run, job.updates_per_epoch
-        matplotlib.use("Agg")
-        self._outdir, self._figures, self._progress = outdir, figures, progress
-        self._updates_per_epoch = updates_per_epoch
+        self._outdir, self._progress, self._updates_per_epoch = outdir, progress, updates_per_epoch
         # The manager runs the log once an entry; the trainer decides when to stop.
         self._manager = ExtensionsManager(
             {},
@@ -72,24 +64,13 @@ class Reporter:
             self._board.add_scalar(name, entry[name], entry["iteration"])
 
     def plot(self, attention: Mapping[str, np.ndarray]) -> None:
-        for title, names in _PLOTS.items():
-            keys = [s + name for name in names if name in self._figures for s in _SETS]
-            if not keys:
-                continue
-            curves = {
-                key: [
-                    (entry["iteration"] / self._updates_per_epoch, entry[key])
-                    for entry in self._progress.log
-                    if key in entry
-                ]
-                for key in keys
-            }
-            name = f"{title}.png"
-            plot = extensions.PlotReport(
-                keys, "epoch", lambda _: True, filename=name, marker=".", writer=_write_atomically
-            )
-            plot.load_state_dict({f"_plot_{name}": json.dumps(curves)})
-            plot(self._manager)
+        logged = curves(self._progress.log, self._updates_per_epoch)
+        for title in _PLOTS:
+            if lines := {k: v for k, v in logged.items() if figure_name(k).startswith(title)}:
+                figure = draw(lines, "epoch", inches=(8, 4.8))
+                figure.legend(loc="outside right upper")
+                with atomic_path(self._outdir / f"{title}.png") as partial:
+                    figure.savefig(partial, format="png")
         for utterance, weights in attention.items():
             name = f"{quote(utterance, safe='')[:200]}.ep.{self._progress.epoch}.png"
             # Tokens run down and frames across, enlarged to about 400 pixels each way.

@@ -1,17 +1,13 @@
 """Flags, checked before any stage runs."""
 
 import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
 from cluster_fixtures import put_program
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from recipe_runs import ROOT
 
 from asr_toolkit.errors import UserError
-from asr_toolkit.recipe.dialogue import assignments
 from asr_toolkit.recipe.flags import parse_flags
 from asr_toolkit.recipe.runners import choose_runners, job_count
 from asr_toolkit.recipe.scaffold import shipped_recipes
@@ -131,18 +127,6 @@ def test_every_shipped_config_loads(monkeypatch, name):
     assert configs
     for config in configs:
         assert parse(f"--train-config {config}").training.run.epochs > 0
-
-
-@settings(derandomize=True, max_examples=25, deadline=None)
-@given(st.lists(st.text(st.characters(exclude_characters="\0", codec="utf-8")), min_size=1))
-def test_any_value_reaches_the_shell_as_it_is(values):
-    script = assignments({"options": values}) + '\nprintf "%s\\0" "${options[@]}"'
-    output = subprocess.check_output(["/bin/bash", "-c", script])
-    assert output.decode().split("\0")[:-1] == values
-
-
-def test_the_array_variable_occurs_in_no_value():
-    assert assignments({"out": "exp/JOB_7"}).endswith("job=JOB__")
 
 
 def test_the_queue_picks_the_one_scheduler_on_path(tmp_path):

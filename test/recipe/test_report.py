@@ -133,11 +133,23 @@ def test_curves_show_the_logs_figures_where_its_axes_say():
     loss, accuracy = report(decode(PAIRS)).find("curves")[0].find("figure")
     assert texts(loss, "h3") == ["Transducer loss"]
     assert texts(accuracy, "legend") == ["validation 100"]
-    labels = loss.find("text")
-    ys = {label.text: label.attributes["y"] for label in labels if "dy" in label.attributes}
-    xs = {label.text: label.attributes["x"] for label in labels if "dy" not in label.attributes}
-    expected = [f"{xs[x]},{ys[y]}" for x, y in (("0.5", "1000"), ("1", "100"), ("2", "1"))]
-    assert loss.find("polyline")[0].attributes["points"].split() == expected
+    assert texts(loss, "legend") == ["training 1"]
+    xs, ys = (ticks(loss, axis) for axis in "xy")
+    expected = [(xs[x], ys[y]) for x, y in ((0.5, 1000), (1, 100), (2, 1))]
+    line = loss.find("main/loss_trans")[0].find("path")[0].attributes["d"]
+    points = np.array(re.findall(r"[\d.]+", line), float).reshape(-1, 2)
+    assert points == pytest.approx(np.array(expected))
+
+
+def ticks(chart, axis):
+    """Where each labelled value is."""
+    marks = [e for e in chart.find("g") if e.attributes.get("id", "").startswith(f"{axis}tick")]
+    return {float(e.text): float(e.find("use")[0].attributes[axis]) for e in marks if e.text}
+
+
+def test_a_loss_of_any_name_is_drawn():
+    write_log([{"epoch": 1, "iteration": 1, "main/loss": 2.0, "validation/main/loss_$mine": 1.0}])
+    assert texts(report(decode(PAIRS)).find("curves")[0], "h3") == ["Loss", "loss_$mine"]
 
 
 def test_attention_plots_are_the_last_epochs():

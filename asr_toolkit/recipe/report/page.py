@@ -1,5 +1,6 @@
 """Filling in the page. The template escapes every value, so users' text stays text."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -11,8 +12,8 @@ from asr_toolkit import __version__
 from asr_toolkit.errors import UserError
 from asr_toolkit.files import atomic_path, write_text
 from asr_toolkit.options import flag
-from asr_toolkit.recipe.report import curves
 from asr_toolkit.recipe.report.analysis import analyze
+from asr_toolkit.recipe.report.charts import charts, read_log
 from asr_toolkit.recipe.report.media import Clip, attention_plots
 
 REPORT = "report.html"
@@ -25,16 +26,16 @@ def write_report(experiment: Path, folders: Sequence[Path], data: Path, embed_au
         raise UserError(f"{experiment} is not a folder. Name an experiment, such as exp/NAME.")
     folders = list(dict.fromkeys(folders))
     decodes = [analyze(folder, data, MAX_CLIPS // len(folders)) for folder in folders]
-    log = curves.read_log(experiment / "results/log")
-    highest = max(decode.score[f"{decode.rate}_interval"][1] for decode in decodes)
+    log = read_log(experiment / "results/log")
+    highest = max(decode.score[f"{decode.rate}_interval"][1] for decode in decodes) or 1
+    unit = 10 ** math.floor(math.log10(highest))
     page = _template().render(
         name=experiment.resolve().name,
         version=__version__,
         decodes=decodes,
-        rate_axis=curves.round_marks(0, highest)[-1],
+        rate_axis=unit * math.ceil(highest / unit),
         progress=log[-1] if log else None,
-        charts=curves.charts(log),
-        chart_size=(curves.WIDTH, curves.HEIGHT),
+        charts=list(charts(log)),
         plots=attention_plots(experiment / "results/att_ws"),
         audio_folder=None if embed_audio else AUDIO,
     )
