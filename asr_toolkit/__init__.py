@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from asr_toolkit.kernels.accelerating import accelerate
     from asr_toolkit.storage.model_file import load_model
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 IMPORT_VARIABLE = "ASRTK_IMPORT"  # Python files of the user's own parts, with colons between
 __all__ = ["Recognizer", "accelerate", "load_model"]
 

@@ -1,6 +1,7 @@
 """How commands fail."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 # The exit status of a job that saved its work and asks to be started again (EX_TEMPFAIL).
@@ -9,6 +10,15 @@ EXIT_RESUBMIT = 75
 
 class UserError(Exception):
     """A fault that the user can mend. The message names it and says what to do."""
+
+
+@contextmanager
+def errors_of(place: object) -> Iterator[None]:
+    """Put the file, line or utterance that the work is about before a `UserError`'s message."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{place}: {error}") from None
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

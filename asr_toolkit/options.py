@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn, get_args, get_type_hints
 
 import configargparse
 
-from asr_toolkit.errors import UserError, did_you_mean
+from asr_toolkit.errors import UserError, did_you_mean, errors_of
 from asr_toolkit.files import read_text
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -182,10 +182,8 @@ def _read_config(path: Path, rules: Mapping[str, Rule]) -> dict[str, str]:
     if not isinstance(content, dict):
         raise UserError(f"{path}: expected one `name: value` a line.")
     values = {key: None if text in ("", "null", "~") else text for key, text in content.items()}
-    try:
+    with errors_of(path):
         checked(values, rules)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
     return {flag(key)[2:]: text for key, text in values.items() if text is not None}
 
 

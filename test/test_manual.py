@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from manual_pages import PAGES, ROOT, blocks, parser_of, parsers, prose, reference
 
-from asr_toolkit.cli import COMMANDS
+from asr_toolkit.cli import COMMANDS, _usage
 from asr_toolkit.errors import UserError
 from asr_toolkit.jobs.main import _HELP as RUNNERS_HELP
 from asr_toolkit.options import hyphenated
@@ -22,6 +22,7 @@ FOREIGN_FLAGS = {
     "--dither",
     "--name",
 }
+OWN_FLAGS = {"--stack"}  # of the manual's own encoder
 SOURCE_FOLDERS = (ROOT, ROOT / "asr_toolkit", ROOT / "egs/template/asr1")
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -83,7 +84,7 @@ def test_commands_exist_and_take_their_flags(page):
         if target := re.match(r"make ([\w-]+)", text):
             assert target[1] in targets, text
         elif re.match(r"\S*run\.sh ", text):
-            assert all(map(run_sh_takes, flags(text) - {"--help"})), text
+            assert all(map(run_sh_takes, flags(text) - {"--help"} - OWN_FLAGS)), text
         elif found := re.search(r"\basrtk ([a-z][\w-]*)( [a-z])?.*", text):
             assert found[1] in COMMANDS, text
             if found[1] != "data" or found[2]:
@@ -92,7 +93,7 @@ def test_commands_exist_and_take_their_flags(page):
 
 @each_page
 def test_flags_in_prose_and_for_tools_exist(page):
-    known = FOREIGN_FLAGS | flags(RUNNERS_HELP)
+    known = FOREIGN_FLAGS | flags(RUNNERS_HELP) | flags(_usage())
     for parser in parsers().values():
         known |= parser.flags().keys()
     for tool in (*ROOT.glob("tools/*.py"), *ROOT.glob("tools/benchmark/*.py")):
@@ -107,6 +108,7 @@ def test_source_files_exist(page):
     text = " ".join([*spans(page), *commands(page)])
     for name in re.findall(r"(?<![\w./])(?:\w+/)+[\w-]+\.(?:py|sh)\b", text):
         made_by_an_example = name.endswith("/run.sh") and not name.startswith("egs/")
+        made_by_an_example |= any(block.file == name for each in PAGES for block in blocks(each))
         assert made_by_an_example or any((f / name).is_file() for f in SOURCE_FOLDERS), name
 
 

@@ -8,6 +8,9 @@ from asr_toolkit.batching.examples import Example, collate
 from asr_toolkit.models.heads.settings import ATTENTION_TYPES
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.models.settings import ModelSettings
+from asr_toolkit.search.encoding import encode
+from asr_toolkit.search.fusion import NO_FUSION
+from asr_toolkit.search.recognize import search_encoded
 
 BINS, OUTPUTS = 10, 7
 SIZES = {
@@ -58,6 +61,12 @@ def random_examples(*sizes, seed=0):
 
 def batch_of(examples):
     return collate(examples, torch.device("cpu"))
+
+
+def recognize(model, features, settings, fusion=NO_FUSION):
+    """The n best for each (frames, bins) array, as the commands find them for a batch."""
+    encoded = encode(model, features, max(map(len, features)))
+    return search_encoded(model, *encoded, settings, fusion)
 
 
 def every_kind():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from asr_toolkit.errors import UserError
+from asr_toolkit.errors import UserError, errors_of
 from asr_toolkit.features.stores import FeatureReader, read_samples
 
 _AHEAD = 3
@@ -40,10 +40,8 @@ class Loader:
         self, read: Callable[[str, str], np.ndarray], name: str, filetype: str, location: str
     ) -> np.ndarray:
         self._reading = f"utterance {name} from {location}"
-        try:
+        with errors_of(f"utterance {name}"):
             return read(location, filetype)
-        except UserError as error:
-            raise UserError(f"utterance {name}: {error}") from None
 
     def prefetch[Task, Loaded](
         self, load: Callable[[Task], Loaded], tasks: Iterable[Task]

@@ -1,4 +1,7 @@
-"""`asrtk`: each command is a thin module with `main(argv)`, imported only when it is called."""
+"""`asrtk`: each command is a thin module with `main(argv)`, imported only when it is called.
+
+A command imports what needs torch after parsing, so that --help and a wrong flag don't wait for it.
+"""
 
 import atexit
 import io

@@ -40,7 +40,6 @@ def main(argv: Sequence[str]) -> None:
     if folder:
         _check_folder(folder, audio)
 
-    # Here, so that --help and a wrong flag don't wait for torch.
     from asr_toolkit.inference.recognizer import Recognizer
     from asr_toolkit.inference.searcher import Searcher
     from asr_toolkit.models.runtime import tune_process

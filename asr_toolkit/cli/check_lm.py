@@ -15,7 +15,6 @@ def main(argv: Sequence[str]) -> None:
     arguments = parser.parse(argv)
     files = settings_from(LanguageFiles, vars(arguments))
 
-    # Here, so that --help and a wrong flag don't wait for torch.
     from asr_toolkit.inference.language_files import read_language
 
     read_language(Tokenizer.load(arguments.dictionary), files, packed={})

@@ -20,7 +20,6 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--quick", action="store_true", help="only the kernels, in float32")
     arguments = parser.parse(argv)
 
-    # Here, so that --help and a wrong flag don't wait for torch.
     import torch
 
     from asr_toolkit.models.runtime import require_gpus

@@ -26,7 +26,6 @@ def main(argv: Sequence[str]) -> None:
 
     # Unless this is set before it loads, ONNX Runtime reports its use to Microsoft.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    # Here, so that --help and a wrong flag don't wait for torch.
     from asr_toolkit.inference.export import export
 
     difference = export(arguments.model, arguments.out)

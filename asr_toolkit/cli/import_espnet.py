@@ -61,7 +61,6 @@ def main(argv: Sequence[str]) -> None:
         name = flag(next(iter(given), "cmvn"))
         raise UserError(f"{checkpoint} is a language model, which has no use for {name}.")
 
-    # Here, so that --help and a wrong flag don't wait for torch.
     from asr_toolkit.espnet.importing import import_language_model, import_recognizer
 
     what = "words" if tokenizer.unit == "word" else "tokens"

@@ -16,7 +16,6 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("out", type=Path, help="the model file to write")
     arguments = parser.parse(argv)
 
-    # Here, so that --help and a wrong flag don't wait for torch.
     from asr_toolkit.inference.searcher import Searcher
 
     # A decoding config may ask for a GPU, which packing doesn't need.

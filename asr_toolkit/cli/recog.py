@@ -17,7 +17,6 @@ def main(argv: Sequence[str]) -> None:
     parser.add_settings(SegmentSettings)
     arguments = parser.parse(argv)
 
-    # Here, so that --help and a wrong flag don't wait for torch.
     from asr_toolkit.inference.decode import decode_manifest
     from asr_toolkit.inference.searcher import Searcher
     from asr_toolkit.models.runtime import tune_process

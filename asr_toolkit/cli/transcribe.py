@@ -42,7 +42,6 @@ def main(argv: Sequence[str]) -> int:
     if len(files) > 1 and kind in ("srt", "vtt") and not folder:
         logger.warning("Subtitles follow one another here. --output-dir gives a file for each.")
 
-    # Here, so that --help and a wrong flag don't wait for torch.
     from asr_toolkit.inference.recognizer import Recognizer
     from asr_toolkit.inference.searcher import Searcher
     from asr_toolkit.models.runtime import tune_process

@@ -18,7 +18,6 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--out", type=Path, required=True, help="the YAML to write, for --config")
     arguments = parser.parse(argv)
 
-    # Here, so that --help and a wrong flag don't wait for torch.
     from asr_toolkit.inference.searcher import Searcher
     from asr_toolkit.inference.tuning import tune
     from asr_toolkit.models.runtime import tune_process

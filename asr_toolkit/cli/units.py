@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from asr_toolkit.errors import UserError
+from asr_toolkit.errors import UserError, errors_of
 from asr_toolkit.options import Parser
 from asr_toolkit.storage.header import ModelHeader
 from asr_toolkit.text.settings import UnitSettings
@@ -38,9 +38,7 @@ def main(argv: Sequence[str]) -> None:
     if source:
         tokenizer = source.tokenizer.extended(transcripts)
     else:
-        try:
+        with errors_of(text):
             tokenizer = build_tokenizer(transcripts, settings)
-        except UserError as error:
-            raise UserError(f"{text}: {error}") from None
     tokenizer.save(arguments.dictionary)
     logger.info(f"{arguments.dictionary}: {len(tokenizer.tokens) - 2} {tokenizer.unit} units.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from asr_toolkit.errors import UserError
+from asr_toolkit.errors import UserError, errors_of
 from asr_toolkit.files import read_json
 from asr_toolkit.models.encoders.settings import RECURRENT_ENCODERS
 from asr_toolkit.models.settings import LmSettings, ModelSettings, model_groups
@@ -40,7 +40,7 @@ class EspnetConfig:
 
 def read_config(path: Path) -> EspnetConfig:
     content = read_json(path)
-    try:
+    with errors_of(path):
         match content:
             case [int(bins), _, dict(arguments)] if 0 < bins <= MAX_SIZE:
                 return _recognizer(path, bins, arguments)
@@ -49,8 +49,6 @@ def read_config(path: Path) -> EspnetConfig:
             case {"char_list_dict": dict(ids)}:
                 return _language_model(path, ids, content)
         raise UserError("not the model.json that ESPnet's asr_train.py or lm_train.py writes.")
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
 
 
 def _recognizer(path: Path, bins: int, arguments: Mapping[str, Any]) -> EspnetConfig:

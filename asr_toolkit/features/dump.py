@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from asr_toolkit.errors import UserError
+from asr_toolkit.errors import UserError, errors_of
 from asr_toolkit.features.cmvn import stats_of
 from asr_toolkit.features.settings import FeatureSettings, StoreSettings
 from asr_toolkit.features.stores import FeatureReader
@@ -80,10 +80,8 @@ class Dump:
         return np.asarray(sum(stats_of(self._read_alike(name)) for name in self.locations))
 
     def _read(self, name: str) -> np.ndarray:
-        try:
+        with errors_of(f"{self.index}: {name}"):
             return self._reader.read(self.locations[name], self.filetype(name))
-        except UserError as error:
-            raise UserError(f"{self.index}: {name}: {error}") from None
 
     def _read_alike(self, name: str) -> np.ndarray:
         matrix = self._read(name)

@@ -13,7 +13,6 @@ import torch
 from torch import Tensor, nn
 
 from asr_toolkit.errors import UserError
-from asr_toolkit.features.settings import FeatureSettings
 from asr_toolkit.files import atomic_path
 from asr_toolkit.models.batch import BLANK, padding_mask
 from asr_toolkit.models.hybrid import HybridModel

@@ -2,12 +2,11 @@
 
 import logging
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.errors import UserError, errors_of, some_of
 from asr_toolkit.files import read_lines
 from asr_toolkit.inference.settings import LanguageFiles
 from asr_toolkit.ngrams.arpa import read_arpa
@@ -49,21 +48,13 @@ def read_language(
 
     lm = ngram = None
     if parts.get("lm"):
-        with _naming(files.rnnlm or files.word_rnnlm):
+        with errors_of(files.rnnlm or files.word_rnnlm or "the packed language model"):
             lm = _rnn_predictor(parts["lm"], tokenizer, spelling)
     if parts.get("ngram"):
-        with _naming(files.ngram_model):
+        with errors_of(files.ngram_model or "the packed language model"):
             ngram = _ngram_predictor(parts["ngram"], tokenizer, spelling)
     hotwords = Hotwords(parts["hotwords"], spelling) if parts.get("hotwords") else None
     return parts, Fusion(hotwords, lm, ngram)
-
-
-@contextmanager
-def _naming(path: Path | None) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        raise UserError(f"{path or 'the packed language model'}: {error}") from None
 
 
 def _read_unit_lm(path: Path, tokenizer: Tokenizer) -> LmFile:

@@ -100,7 +100,9 @@ class Segmenter:
         """The pieces that hold speech, in order, of a channel or else of the mix."""
         return self.cut_samples(stream.blocks(self.features.sample_rate, channel), channel)
 
-    def cut_samples(self, blocks: Iterable[np.ndarray], channel: int | None = None) -> Iterator[Piece]:
+    def cut_samples(
+        self, blocks: Iterable[np.ndarray], channel: int | None = None
+    ) -> Iterator[Piece]:
         kept = _SampleBuffer(self.features) if self.keep_samples else None
         frames = stream_fbank(kept.record(blocks) if kept else blocks, self.features)
         for piece in self.cut(frames, kept):

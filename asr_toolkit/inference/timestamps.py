@@ -10,7 +10,6 @@ import numpy as np
 from asr_toolkit.inference.results import Word
 from asr_toolkit.inference.segmenter import Piece
 from asr_toolkit.inference.token_marks import TokenMarks
-from asr_toolkit.storage.model_file import ModelFile
 from asr_toolkit.text.dictionary import WORD_START
 from asr_toolkit.text.normalize import is_unspaced
 from asr_toolkit.text.tokenizer import Tokenizer

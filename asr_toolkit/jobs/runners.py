@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from asr_toolkit.errors import UserError
+from asr_toolkit.errors import UserError, errors_of
 from asr_toolkit.jobs.backend import Backend
 from asr_toolkit.jobs.cluster import Cluster, require_on_path, submit_words
 from asr_toolkit.jobs.grid_engine import GridEngine
@@ -50,7 +50,7 @@ def check_runner(words: Sequence[str], *, must_submit: bool = True) -> None:
     scheduler = scheduler_of(words[0])
     if scheduler is None:
         return
-    try:
+    with errors_of(" ".join(words)):
         request, rest = parse_options(words[1:])
         if rest:
             raise UserError(f"{rest[0]} is not an option.")
@@ -60,5 +60,3 @@ def check_runner(words: Sequence[str], *, must_submit: bool = True) -> None:
         program = submit_words(_ADAPTERS[scheduler](), request)[0]
         if must_submit:
             require_on_path(program)
-    except UserError as error:
-        raise UserError(f"{' '.join(words)}: {error}") from None

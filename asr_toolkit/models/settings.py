@@ -1,7 +1,8 @@
 """Which parts make a model. With ESPnet's flags alone, the model is ESPnet's. No torch."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import Field, dataclass, fields
+from functools import partial
 from typing import Any
 
 from asr_toolkit.errors import UserError, some_of
@@ -46,24 +47,22 @@ def model_groups() -> list[type]:
 
 
 def model_fields(groups: Iterable[type] = ()) -> dict[str, Field[Any]]:
-    """By name. A name is one flag, so parts share a setting only by inheriting it."""
-    found: dict[str, Field[Any]] = {}
-    for kind in groups or model_groups():
-        for each in fields(kind):
-            if found.setdefault(each.name, each).default != each.default:
-                raise UserError(
-                    f"{kind.__name__} has another default for {flag(each.name)} than an earlier "
-                    "part. Give the setting a name of its own."
-                )
-    return found
+    return {each.name: each for kind in groups or model_groups() for each in fields(kind)}
 
 
-def add_model_flags(parser: Parser) -> None:
-    added: set[str] = set()
+def add_model_flags(parser: Parser, taken: Collection[str]) -> None:
+    """A name is one flag, so parts share a setting only by inheriting it."""
+    added: dict[str, Field[Any]] = {}
     for kind in model_groups():
-        if not added.issuperset(names := model_fields([kind])):
+        own = model_fields([kind])
+        for name in own:
+            if flag(name) in taken or added.get(name, own[name]).default != own[name].default:
+                raise UserError(
+                    f"{flag(name)} is taken. Give {kind.__name__}.{name} a name of its own."
+                )
+        if own.keys() - added.keys():
             parser.add_settings(kind, without=added)
-        added.update(names)
+        added |= own
 
 
 class ModelSettings:
@@ -89,6 +88,10 @@ class ModelSettings:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ModelSettings) and self.values == other.values
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By its values, so that the user's own parts are imported before they are needed."""
+        return partial(ModelSettings, **self.values), ()
 
     @property
     def has_transducer(self) -> bool:

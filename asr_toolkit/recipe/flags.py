@@ -124,6 +124,8 @@ def parse_flags(argv: Sequence[str], defaults: Sequence[str], caller: Path) -> F
     )
     if "--nbpe" in words["units"] and units.unit not in SUBWORDS:
         logger.warning("Note: --nbpe has no effect without --unit bpe or --unit unigram.")
+    if training.model.frontend.reads_audio:
+        values["filetype"] = "sound"
     return Flags(
         recipe,
         _features(settings_from(FeatureSettings, values), training),

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.errors import UserError, errors_of, some_of
 from asr_toolkit.files import read_json
 from asr_toolkit.options import settings_from
 from asr_toolkit.scoring.pairs import Pairs, Rules
@@ -36,10 +36,8 @@ def read_decode(folder: Path) -> Pairs:
         )
     score = stored_score(folder)
     rules = Rules(markup="all") if score is None else settings_from(Rules, score)
-    try:
+    with errors_of(folder):
         return Pairs(references, hypotheses, rules)
-    except UserError as error:
-        raise UserError(f"{folder}: {error}") from None
 
 
 def _read(path: Path) -> dict[str, str]:

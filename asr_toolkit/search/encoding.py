@@ -14,7 +14,9 @@ _PIECE_FRAMES = 1500
 
 
 @torch.inference_mode()
-def encode(model: HybridModel, features: Sequence[np.ndarray], frames: int) -> tuple[Tensor, Tensor]:
+def encode(
+    model: HybridModel, features: Sequence[np.ndarray], frames: int
+) -> tuple[Tensor, Tensor]:
     """The encoder's padded output, and its lengths, for inputs of at most so many `frames`.
 
     The encoder needs many times the memory of its output. A CPU is at full speed with far fewer

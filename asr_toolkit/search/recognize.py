@@ -1,6 +1,5 @@
-"""From features to hypotheses, by whichever search the settings name."""
+"""From the encoder's output to hypotheses, by whichever search the settings name."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,30 +11,12 @@ from asr_toolkit.models.heads.ctc import CtcHead, best_frames, collapse
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.search.beam import Hypothesis, beam_search
 from asr_toolkit.search.ctc_prefix import CtcPrefixScorer
-from asr_toolkit.search.encoding import encode
 from asr_toolkit.search.fusion import NO_FUSION, Fusion
 from asr_toolkit.search.scorers import HeadScorer, Scorer
 from asr_toolkit.search.settings import SearchSettings, fit_to_model
 from asr_toolkit.search.transducer import transducer_search
 
 MIN_FRAMES = 4  # under about 55 ms, a clip holds no word, and gets the empty hypothesis
-
-
-@torch.inference_mode()
-def recognize(
-    model: HybridModel,
-    features: Sequence[np.ndarray],
-    settings: SearchSettings,
-    fusion: Fusion = NO_FUSION,
-) -> list[list[Hypothesis]]:
-    """The n best for each (frames, bins) array."""
-    results = [[Hypothesis((), 0.0)] for _ in features]
-    if rows := [row for row, frames in enumerate(features) if len(frames) >= MIN_FRAMES]:
-        encoded, lengths = encode(model, [features[row] for row in rows], max(map(len, features)))
-        found = search_encoded(model, encoded, lengths, settings, fusion)
-        for row, hypotheses in zip(rows, found, strict=True):
-            results[row] = hypotheses
-    return results
 
 
 @torch.inference_mode()

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from asr_toolkit.errors import UserError
+from asr_toolkit.errors import UserError, errors_of
 from asr_toolkit.files import read_json, write_json
 from asr_toolkit.text.dictionary import (
     BLANK,
@@ -162,10 +162,8 @@ class Tokenizer:
         if not beside.exists():
             return cls(units)
         spec = read_json(beside)
-        try:
+        with errors_of(beside):
             stored = cls.from_spec(spec)
-        except UserError as error:
-            raise UserError(f"{beside}: {error}") from None
         # The dictionary decides the ids, so that users can add or remove words and tags.
         if stored._subword_model and not set(stored.tokens[1:-1]) <= set(units):
             raise UserError(

@@ -12,7 +12,7 @@ from asr_toolkit.errors import UserError
 from asr_toolkit.espnet_flags import TRAINING_FLAGS, accept_espnet_flags, note_unused_flags
 from asr_toolkit.first_defaults import departures
 from asr_toolkit.models.settings import LmSettings, ModelSettings, add_model_flags
-from asr_toolkit.options import Parser, setting, settings_from, values_of
+from asr_toolkit.options import Parser, flag, rules_of, setting, settings_from, values_of
 from asr_toolkit.training.sources import (
     Source,
     StartSettings,
@@ -215,8 +215,9 @@ def training_parser() -> Parser:
     # Configs name the RNN model this way; any other module is a model that doesn't exist here.
     rnn_module = "espnet.nets.pytorch_backend.e2e_asr:E2E"
     parser.add_argument("--model-module", choices=[rnn_module], help=argparse.SUPPRESS)
-    add_model_flags(parser)
-    for kind in (BatchSettings, AugmentSettings, OptimizerSettings, RunSettings, StartSettings):
+    others = (BatchSettings, AugmentSettings, OptimizerSettings, RunSettings, StartSettings)
+    add_model_flags(parser, taken=[*rules_of(*others), *map(flag, TRAINING_FLAGS)])
+    for kind in others:
         parser.add_settings(kind)
     accept_espnet_flags(parser, TRAINING_FLAGS)
     return parser

@@ -5,12 +5,11 @@ from copy import deepcopy
 import pytest
 import torch
 from language_references import CHARACTERS, WORDS, arpa_text, random_lm, random_ngrams
-from tiny_models import every_kind, random_features, tiny_model
+from tiny_models import every_kind, random_features, recognize, tiny_model
 
 from asr_toolkit.ngrams.arpa import read_arpa
 from asr_toolkit.search.fusion import Fusion
 from asr_toolkit.search.hotwords import Hotwords
-from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.rnn_lm import RnnPredictor, RnnWords
 from asr_toolkit.search.settings import SearchSettings
 from asr_toolkit.search.spelling import Spelling

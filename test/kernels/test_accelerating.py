@@ -5,14 +5,13 @@ import warnings
 
 import pytest
 import torch
-from tiny_models import WIDE, batch_of, every_kind, random_examples, tiny_model
+from tiny_models import WIDE, batch_of, every_kind, random_examples, recognize, tiny_model
 from torch import nn
 from torch.nn.utils import prune
 
 from asr_toolkit import accelerate
 from asr_toolkit.models.lm import RnnLm
 from asr_toolkit.models.settings import LmSettings
-from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.settings import SearchSettings
 
 EXAMPLES = random_examples((41, 4), (18, 2), (13, 0), (33, 3))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from tiny_models import recognize
 from training_runs import Dump, utterances
 
 from asr_toolkit import load_model
@@ -15,7 +16,6 @@ from asr_toolkit.cli import main
 from asr_toolkit.models.batch import Batch
 from asr_toolkit.models.encoders.settings import RECURRENT_ENCODERS
 from asr_toolkit.models.heads.settings import ATTENTION_TYPES
-from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.settings import SearchSettings
 from asr_toolkit.storage.lm_file import LmFile
 

@@ -4,11 +4,10 @@ import warnings
 
 import pytest
 import torch
-from tiny_models import batch_of, random_examples, random_features, tiny_model
+from tiny_models import batch_of, random_examples, random_features, recognize, tiny_model
 
 from asr_toolkit.models.heads.attention.additive import Additive
 from asr_toolkit.models.heads.settings import ATTENTION_TYPES
-from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.settings import SearchSettings
 
 each_type = pytest.mark.parametrize("atype", ATTENTION_TYPES)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from tiny_models import BINS, OUTPUTS, SIZES, batch_of, random_examples, tiny_model
+from tiny_models import BINS, OUTPUTS, SIZES, batch_of, random_examples, recognize, tiny_model
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from asr_toolkit.batching.examples import Example
@@ -14,7 +14,6 @@ from asr_toolkit.models.encoders.conformer import Chunk, Layout
 from asr_toolkit.models.encoders.settings import RECURRENT_ENCODERS
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.models.settings import ModelSettings
-from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.settings import SearchSettings
 
 OURS = {"layer_norm": True, "residual": True, "feature_norm": "utterance", "lsm_weight": 0.1}

@@ -21,7 +21,7 @@ from language_references import (
     token_reference,
     word_reference,
 )
-from tiny_models import OUTPUTS, random_features, tiny_model
+from tiny_models import OUTPUTS, random_features, recognize, tiny_model
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.models.heads.settings import ATTENTION_TYPES
@@ -30,7 +30,6 @@ from asr_toolkit.search.candidates import best_tokens
 from asr_toolkit.search.encoding import encode
 from asr_toolkit.search.fusion import Fusion
 from asr_toolkit.search.hotwords import Hotwords
-from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.rnn_lm import RnnPredictor
 from asr_toolkit.search.settings import SearchSettings
 from asr_toolkit.search.spelling import Spelling

@@ -9,11 +9,10 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny_models import OUTPUTS, SIZES, random_features, tiny_model
+from tiny_models import OUTPUTS, SIZES, random_features, recognize, tiny_model
 
 from asr_toolkit.models.batch import pad
 from asr_toolkit.models.heads.ctc import ctc_losses
-from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.settings import SearchSettings
 from asr_toolkit.search.transducer import transducer_search
 

@@ -2,11 +2,10 @@
 
 import pytest
 import torch
-from tiny_models import WIDE, batch_of, random_examples, tiny_model
+from tiny_models import WIDE, batch_of, random_examples, recognize, tiny_model
 from training_runs import AUGMENT, Dump, distance, log_of, signal_at, weights, workers
 
 from asr_toolkit.kernels import energies, lstm, vgg
-from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.settings import SearchSettings
 
 # Adam would magnify the rounding in gradients that are near zero.

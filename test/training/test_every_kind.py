@@ -4,7 +4,7 @@ import warnings
 
 import pytest
 import torch
-from tiny_models import batch_of, random_examples
+from tiny_models import batch_of, random_examples, recognize
 from training_runs import (
     EXACT,
     Dump,
@@ -17,7 +17,6 @@ from training_runs import (
     workers,
 )
 
-from asr_toolkit.search.recognize import recognize
 from asr_toolkit.search.settings import SearchSettings
 from asr_toolkit.storage import tensors
 

@@ -15,7 +15,9 @@ from asr_toolkit.batching.examples import Example
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.models.runtime import tune_process
 from asr_toolkit.models.settings import ModelSettings
-from asr_toolkit.search.recognize import recognize
+from asr_toolkit.search.encoding import encode
+from asr_toolkit.search.fusion import NO_FUSION
+from asr_toolkit.search.recognize import search_encoded
 from asr_toolkit.search.settings import SearchSettings
 from asr_toolkit.text.tokenizer import Tokenizer
 from asr_toolkit.training.placement import Placement
@@ -88,7 +90,13 @@ def searching(model: HybridModel) -> Callable[[list[Example]], object]:
     # Random weights never choose to end, so each hypothesis is given its transcript's length.
     ratio = model.settings.encoder.stride / FRAMES_A_TOKEN
     settings = SearchSettings(minlenratio=ratio, maxlenratio=ratio)
-    return lambda batch: recognize(model.eval(), [one.features for one in batch], settings)
+
+    def search(batch: list[Example]) -> object:
+        features = [one.features for one in batch]
+        encoded = encode(model.eval(), features, max(map(len, features)))
+        return search_encoded(model, *encoded, settings, NO_FUSION)
+
+    return search
 
 
 def one_worker(device: str) -> Workers:
