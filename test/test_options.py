@@ -85,9 +85,9 @@ def test_joint_dim_sizes_the_transducer():
 def test_batchsize_is_the_number_of_utterances_searched_at_once(model, tmp_path, monkeypatch):
     sizes = []
 
-    def counted(network, features):
+    def counted(network, features, frames):
         sizes.append(len(features))
-        return encode(network, features)
+        return encode(network, features, frames)
 
     monkeypatch.setattr("asr_toolkit.inference.batches.encode", counted)
     manifest = write_manifest(tmp_path / "data.json", utterances([30] * 5))

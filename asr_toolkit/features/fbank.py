@@ -60,7 +60,7 @@ def stream_fbank(blocks: Iterable[np.ndarray], settings: FeatureSettings) -> Ite
 
 
 def _block_rows(settings: FeatureSettings) -> int:
-    return max(16, _BLOCK_VALUES // settings.fft_size)
+    return max(16, _BLOCK_VALUES // max(settings.fft_size, settings.shift_samples))
 
 
 def _emphasised_frames(span: np.ndarray, shift: int, out: np.ndarray) -> None:

@@ -139,7 +139,10 @@ class Data:
     @cached_property
     def _made_from(self) -> dict[str, str]:
         """What the sets must have been prepared from. What is absent can't make them stale."""
-        scripts = map(fingerprints.file_digest, sorted(Path("local").glob("[!.]*.*")))
+        files = set(Path("local").glob("[!.]*.*")) - {
+            Path("local/parts.py")
+        }  # which is the model's
+        scripts = map(fingerprints.file_digest, sorted(files))
         made_from = {"recipe": digest(list(scripts), self._chosen)}
         if self._recipe.stage <= 0 and self._datadir.exists():
             made_from["datadir"] = digest(self._datadir.resolve())

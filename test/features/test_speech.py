@@ -53,19 +53,19 @@ def test_digital_silence_changes_nothing_that_is_trained_on():
     padded = [fbank(np.pad(clip, (RATE, 2 * RATE)), SETTINGS) for clip in SOME]
     framing = Framing.measure(plain, SETTINGS)
     assert Framing.measure(padded, SETTINGS) == framing
-    trimmer = Trimmer(SETTINGS, framing, ctc_stride=4)
+    trimmer = Trimmer(SETTINGS, framing, reads_audio=False)
     for number, (clean, other) in enumerate(zip(plain, padded, strict=True)):
-        expected = trimmer.trim(f"plain {number}", clean, 3)
+        expected = trimmer.trim(f"plain {number}", clean, 9)
         for _ in range(2):  # the second time, from what it remembers
-            np.testing.assert_allclose(trimmer.trim(f"{number}", other, 3), expected, atol=1e-3)
+            np.testing.assert_allclose(trimmer.trim(f"{number}", other, 9), expected, atol=1e-3)
         assert stats_of(other)[0, -1] - stats_of(clean)[0, -1] <= 6  # frames on the edges
 
 
 def test_a_clip_keeps_the_frames_that_its_transcript_needs():
     features = fbank(np.r_[SOME[0], hiss(4, 1e-4)], SETTINGS)
-    trimmer = Trimmer(SETTINGS, Framing(100, 10, 30), ctc_stride=4)
-    assert len(trimmer.trim("a", features, 3)) < len(features) - 300
-    assert len(trimmer.trim("b", features, len(features) // 4)) == len(features)
+    trimmer = Trimmer(SETTINGS, Framing(100, 10, 30), reads_audio=False)
+    assert len(trimmer.trim("a", features, 9)) < len(features) - 300
+    assert len(trimmer.trim("b", features, len(features) - 3)) == len(features)
 
 
 def test_a_model_that_knows_only_its_length_gets_words_without_the_pauses_between_them():

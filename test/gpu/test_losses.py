@@ -47,6 +47,11 @@ def test_a_recognizer(kind, dtype, device):
     check(tiny_model(**every_kind()[kind]), device, dtype)
 
 
+@pytest.mark.parametrize("kind", every_kind())
+def test_a_recognizer_that_is_not_accelerated(kind, device):
+    check(tiny_model(**every_kind()[kind], plain=True), device, "float32")
+
+
 @each_precision
 @pytest.mark.parametrize("kind", ["lstm", "gru"])
 def test_a_language_model(kind, dtype, device):

@@ -119,7 +119,7 @@ def from_later_release(monkeypatch):
 @pytest.mark.parametrize("read", [ModelFile.load, ModelHeader.read])
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"etype": "branchformer"}, "--etype branchformer.*--import"), ({"warp": 9}, "--warp 9")],
+    [({"etype": "branchformer"}, "--etype branchformer"), ({"warp": 9}, "--warp 9")],
 )
 def test_what_a_later_release_added_is_named(saved, from_later_release, read, change, message):
     _, path = saved

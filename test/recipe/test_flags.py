@@ -44,7 +44,7 @@ def test_flags_reach_their_steps():
     )
     assert (flags.recipe.stage, flags.recipe.train_set) == (4, "train_nodev_perturb")
     assert (flags.training.batch.batch_size, flags.decoding.run.batchsize) == (16, 5)
-    assert (flags.training.batch.maxlen_in, flags.training.model.eunits) == (2200, 1024)
+    assert (flags.training.batch.maxlen_in, flags.training.model.encoder.eunits) == (2200, 1024)
     assert (flags.decoding.search.beam_size, flags.decoding.search.penalty) == (3, -0.5)
     assert (flags.features.n_mels, flags.units.unit, flags.units.nbpe) == (23, "bpe", 30)
     assert (flags.training.optimizer.seed, flags.splitting.seed) == (7, 9)
@@ -55,7 +55,7 @@ def test_flags_reach_their_steps():
 @pytest.mark.parametrize(
     ("step", "text", "read"),
     [
-        ("train", "eunits: 7", lambda flags: flags.training.model.eunits),
+        ("train", "eunits: 7", lambda flags: flags.training.model.encoder.eunits),
         ("decode", "beam-size: 7", lambda flags: flags.decoding.search.beam_size),
         ("fbank", "n-mels: 7", lambda flags: flags.features.n_mels),
         ("units", "nbpe: 7", lambda flags: flags.units.nbpe),
@@ -84,7 +84,11 @@ def test_a_subword_count_without_subwords_is_pointed_out(caplog):
 
 def test_a_config_replaces_the_recipes_own_and_flags_override_it():
     model = parse("--eunits 9 --train-config conf/train_espnet.yaml").training.model
-    assert (model.etype, model.eunits, model.layer_norm) == ("blstmp", 9, False)
+    assert (model.encoder.etype, model.encoder.eunits, model.encoder.layer_norm) == (
+        "blstmp",
+        9,
+        False,
+    )
 
 
 @pytest.mark.parametrize(

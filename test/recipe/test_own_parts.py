@@ -9,8 +9,10 @@ import sys
 import pytest
 from manual_pages import ROOT, blocks
 from recipe_runs import TONES, say
+from training_runs import Dump, log_of
 
 OWN_PARTS = ROOT / "test/own_parts.py"
+DEFAULTS = ROOT / "egs/template/asr1/conf/train.yaml"
 
 
 def asrtk(*words, status=0):
@@ -29,12 +31,24 @@ def add_parts(recipe, code):
     return parts
 
 
-def test_the_manuals_encoder_trains_under_a_new_recipes_defaults(prepared, tmp_path):
+def manuals_encoder():
     [code] = [b.code for b in blocks(ROOT / "docs/models.md") if b.file == "local/parts.py"]
-    assert len(code.splitlines()) < 40
+    return code
+
+
+def test_the_manuals_encoder_is_short_and_trains_with_a_new_recipes_settings(tmp_path):
+    assert len(manuals_encoder().splitlines()) < 40
+    (parts := tmp_path / "parts.py").write_text(manuals_encoder())
+    flags = ["--config", DEFAULTS, "--etype=stacked", "--stack=2", "--epochs=2"]
+    asrtk("--import", parts, *Dump.make(tmp_path).arguments(tmp_path / "out", *flags))
+    assert len(log := log_of(tmp_path / "out")) == 2 and log[1]["main/loss"] < log[0]["main/loss"]
+
+
+@pytest.mark.slow
+def test_a_recipe_imports_its_parts_and_a_model_file_does_not(prepared, tmp_path):
+    code = manuals_encoder()
     parts = add_parts(prepared, code + f"open({str(tmp_path / 'ran')!r}, 'w').close()\n")
-    defaults = ROOT / "egs/template/asr1/conf/train.yaml"
-    output = prepared.run("--train-config", defaults, "--etype=stacked", "--stack=4", "--epochs=1")
+    output = prepared.run("--train-config", DEFAULTS, "--etype=stacked", "--stack=4", "--epochs=1")
     assert "--interctc-weight has no effect with --etype stacked" in output
     model = prepared.one("exp/train_stacked_*/model.asr")
     say(clip := tmp_path / "clip.wav", "one two")

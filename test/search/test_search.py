@@ -268,7 +268,9 @@ def test_the_best_tokens_are_topks(outputs):
 @torch.no_grad()
 def test_encoding_in_pieces_is_encoding_alone():
     model, features = tiny_model(), random_features(30, 9, 4, 17, 21, 400, 8, 55, 12)
-    for one, row, length in zip(features, *encode(model, features), strict=True):
+    for one, row, length in zip(
+        features, *encode(model, features, max(map(len, features))), strict=True
+    ):
         alone, _ = model.encode(torch.from_numpy(one)[None], torch.tensor([len(one)]))
         torch.testing.assert_close(row[:length], alone[0])
 

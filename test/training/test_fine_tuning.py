@@ -1,7 +1,6 @@
 import json
 import pickle
 import zipfile
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -174,7 +173,7 @@ def test_a_text_in_the_other_case_keeps_the_models_rows(source, tmp_path):
 
 def test_a_header_is_read_without_running_anything(source, tmp_path):
     model, header = saved(source), ModelHeader.read(source / "model.last")
-    assert asdict(header.architecture) == asdict(model.model.settings)
+    assert header.architecture.values == model.model.settings.values
     assert header.tokenizer.tokens == model.tokenizer.tokens
 
     class Marker:

@@ -30,7 +30,10 @@ def test_an_espnet_config_loads_with_a_note_on_what_has_no_effect(tmp_path, capl
     caplog.set_level("INFO", "asr_toolkit")
     setup = parse_training([f"--config={tmp_path}/train.yaml", "--backend", "pytorch", "--resume"])
     assert (setup.batch.batch_size, setup.optimizer.eps) == (30, 1e-8)
-    assert (setup.model.subsample, setup.model.context_residual) == ("1_2_2_1_1", False)
+    assert (setup.model.encoder.subsample, setup.model.decoder.context_residual) == (
+        "1_2_2_1_1",
+        False,
+    )
     assert "--n-iter-processes has no effect" in caplog.text
 
 
@@ -40,7 +43,7 @@ def test_later_configs_win_and_flags_win_over_all(tmp_path):
     (tmp_path / "3").write_text("elayers: 3")
     configs = [f"--config3={tmp_path}/3", f"--config={tmp_path}/1", f"--config2={tmp_path}/2"]
     setup = parse_training([*configs, "--batch_size", "4", "--residual", "false"])
-    assert (setup.model.dunits, setup.model.eunits, setup.model.elayers) == (1, 2, 3)
+    assert [setup.model.values[name] for name in ("dunits", "eunits", "elayers")] == [1, 2, 3]
     assert (setup.batch.batch_size, setup.model.residual) == (4, False)
 
 
@@ -55,7 +58,7 @@ def test_later_configs_win_and_flags_win_over_all(tmp_path):
         ("--subsample 1,2", "1_2_2_1_1"),
         ("--subsample 2_2", "must start with 1"),
         ("--etype conformer --eprojs 30", "multiple of twice --eheads"),
-        ("--cnn-module-kernel 4", "must be odd"),
+        ("--etype conformer --cnn-module-kernel 4", "must be odd"),
         ("--backend chainer", "PyTorch alone"),
         ("--batch-count bin", "needs --batch-bins"),
         ("--freeze-mods encoder", "takes enc, dec"),

@@ -24,7 +24,7 @@ def test_perplexity_equals_that_of_one_token_at_a_time(trained):
     for sentence in ("ab", "c ba"):
         state, last = None, lm.model.eos
         for token in [*lm.tokenizer.encode(sentence), lm.model.eos]:
-            signal, state = lm.model.read(torch.tensor([[last]]), state)
+            signal, state = lm.model.rnn(lm.model.embedding(torch.tensor([[last]])), state)
             total, count, last = total - lm.model.predict(signal)[0, 0, token], count + 1, token
     assert count == 8
     expected = pytest.approx(math.exp(total / count))

@@ -82,11 +82,11 @@ def test_transcripts_that_cannot_be_aligned_are_left_out_and_listed(tmp_path, ou
 def test_a_clip_of_over_two_minutes_is_left_out_and_listed(tmp_path, out, caplog, capsys):
     made = utterances([40, 41, 12_001])
     assert Dump.make(tmp_path, made, made).train_here(out) == 0
-    assert "1 of 3 utterances, over 12000 frames long: s2-u002" in caplog.text
+    assert "1 of 3 utterances, over 120 s long: s2-u002" in caplog.text
     assert "asrtk align" in caplog.text
     assert (out / "left_out.txt").read_text().count("s2-u002 12001 frames") == 2
     assert Dump.make(tmp_path, utterances([12_001])).train_here(tmp_path / "other") == 1
-    assert "every utterance is over 12000 frames" in capsys.readouterr().err
+    assert "every utterance is over 120 s" in capsys.readouterr().err
 
 
 def test_silence_and_empty_transcripts_train(tmp_path, out):
