@@ -44,7 +44,7 @@ def test_later_configs_win_and_flags_win_over_all(tmp_path):
     configs = [f"--config3={tmp_path}/3", f"--config={tmp_path}/1", f"--config2={tmp_path}/2"]
     setup = parse_training([*configs, "--batch_size", "4", "--residual", "false"])
     assert [setup.model.values[name] for name in ("dunits", "eunits", "elayers")] == [1, 2, 3]
-    assert (setup.batch.batch_size, setup.model.residual) == (4, False)
+    assert (setup.batch.batch_size, setup.model.encoder.residual) == (4, False)
 
 
 @pytest.mark.parametrize(
