@@ -38,8 +38,10 @@ def draw(lines: Mapping[str, np.ndarray], x_name: str, inches: tuple[float, floa
     """One chart. Each line has its key as its label, and as its id in SVG."""
     from matplotlib.figure import Figure  # slow, and a page may have no curves
 
-    figure = Figure(inches, layout="constrained")
-    axes = figure.subplots()
+    figure = Figure(inches)
+    # Margins in inches, since a layout engine would draw everything twice.
+    left, bottom = 0.65 / inches[0], 0.5 / inches[1]
+    axes = figure.add_axes((left, bottom, 0.97 - left, 0.96 - bottom))
     for key, points in lines.items():
         runs = np.array_split(points, min(len(points), _MAX_POINTS))
         x, y = np.array([run.mean(0) for run in runs]).T

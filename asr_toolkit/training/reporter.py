@@ -68,7 +68,7 @@ class Reporter:
         for title in _PLOTS:
             if lines := {k: v for k, v in logged.items() if figure_name(k).startswith(title)}:
                 figure = draw(lines, "epoch", inches=(8, 4.8))
-                figure.legend(loc="outside right upper")
+                figure.axes[0].legend()
                 with atomic_path(self._outdir / f"{title}.png") as partial:
                     figure.savefig(partial, format="png")
         for utterance, weights in attention.items():
