@@ -149,7 +149,7 @@ def test_each_kind_of_recognizer(espnet, name):
 def test_each_kind_of_language_model(espnet, name):
     model = LmFile.load(imported(espnet / name / "model.best")).model
     theirs = torch.load(espnet / name / "computed.pt")
-    log_probs = model.predict(model.read(theirs["tokens"][:, None])[0])[:, 0]
+    log_probs = model.predict(model.rnn(model.embedding(theirs["tokens"][:, None]))[0])[:, 0]
     torch.testing.assert_close(log_probs, theirs["log_probs"], rtol=0, atol=1e-5)
     assert (model.output.weight is model.embedding.weight) == (name == "lm_tied")
 
