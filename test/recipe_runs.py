@@ -65,6 +65,7 @@ class Recipe:
         assert main(["new-recipe", str(path), "--corpus", str(table), *flags]) == 0
         (path / "conf/train.yaml").write_text(TINY_MODEL)
         (path / "conf/decode.yaml").write_text("beam-size: 2\n")
+        (path / "conf/ngram.yaml").unlink(missing_ok=True)
         replace_in(path / "run.sh", "train_set=train_perturb", "train_set=train")
         replace_in(path / "run.sh", "'dev test'", "test")
         return cls(path)

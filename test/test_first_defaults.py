@@ -30,7 +30,7 @@ def test_every_setting_that_names_something_is_listed(tmp_path, monkeypatch):
     (tmp_path / "conf").mkdir()
     (tmp_path / "conf/train.yaml").write_text("epochs: 1\n")
     sets = ["--train-set=a", "--train-dev=b", "--recog-set=c"]
-    flags = parse_flags(["--lm-layer=1"], sets, tmp_path)
+    flags = parse_flags(["--lm-layer=1", "--ngram-order=3"], sets, tmp_path)
     groups = [*vars(flags).values(), *vars(flags.training).values(), flags.lm.setup.model]
     groups += [flags.decoding.search, LmTextSettings()]
     names = {

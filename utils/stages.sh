@@ -79,6 +79,10 @@ manifest_step() {
 }
 
 train_language_model() { planner train_language_model; }
+ngram_step() {
+    local out=$1 arguments=("${@:2}")
+    submit train_cmd --follow "$out/ngram.log" asrtk lm-ngram "${arguments[@]}"
+}
 lm_step() {
     local out=$1 options=("${@:2}")
     run asrtk lm-train "${options[@]}" --check-only

@@ -24,6 +24,7 @@ COMMANDS = {
     "manifest": "join features and transcripts into data.json",
     "train": "train a model",
     "lm-train": "train a language model",
+    "lm-ngram": "estimate a word n-gram model from text",
     "check-lm": "check language models and phrases against a dictionary",
     "recog": "decode a manifest",
     "tune": "find the best search weights on a development set",

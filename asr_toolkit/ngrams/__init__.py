@@ -1,1 +1,1 @@
-"""Back-off n-gram models, and their ARPA files."""
+"""Back-off n-gram models, their estimation, and their ARPA files."""

@@ -17,9 +17,8 @@ import numpy as np
 
 from asr_toolkit.errors import UserError
 from asr_toolkit.ngrams.ngram import ABSENT, ROOT, Ngram, find_nodes
+from asr_toolkit.ngrams.settings import MAX_NGRAMS, MAX_ORDER
 
-MAX_NGRAMS = 200_000_000
-MAX_ORDER = 32
 _MAX_LINE = 1 << 16  # bytes
 _MAX_PREAMBLE = 1000  # lines before \data\
 _CHUNK = 1 << 17  # n-grams whose words are held at one time

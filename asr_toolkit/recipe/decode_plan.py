@@ -1,5 +1,7 @@
 """The steps of stage 5. They are only asked for once training has ended."""
 
+import logging
+import re
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -14,11 +16,15 @@ from asr_toolkit.recipe.flags import as_flags, as_words, changed
 from asr_toolkit.recipe.plan import Plan, as_record, frozen, named
 from asr_toolkit.recipe.results import DECODE_NOTE, SCORE, DecodeNote
 from asr_toolkit.recipe.runners import job_count
+from asr_toolkit.recipe.settings import base_of
 from asr_toolkit.recipe.steps import Parts, Step
 from asr_toolkit.training.folder import finished_length, other_length, planned_epochs
 
+logger = logging.getLogger(__name__)
+
 _LEAST_FOR_DECODING = 50  # fewer utterances are done sooner than another job starts
 _TUNED = "tuned.yaml"
+_TUNED_NOTE = "The search's weights were tuned on this set, so its error rates are optimistic."
 
 
 class DecodePlan:
@@ -38,11 +44,37 @@ class DecodePlan:
         )
         return None if is_unused else self._plan.language_model()
 
+    def ngram_model(self) -> Step | None:
+        """Likewise."""
+        return self._plan.ngram_model() if self._uses_own_ngram else None
+
+    def language_models(self) -> list[Step]:
+        return [step for step in (self.language_model(), self.ngram_model()) if step]
+
+    @cached_property
+    def tunes(self) -> bool:
+        """Unasked, only for stage 3's n-gram model, and only on a development set."""
+        if self._recipe.tune is not None:
+            return self._recipe.tune
+        if not self._uses_own_ngram or "ngram_weight" in self._flags.decoding.search_given:
+            return False
+        name = self._recipe.train_dev
+        is_test = re.search("test|eval", name, re.IGNORECASE) and "dev" not in name.lower()
+        if is_test or base_of(name) == base_of(self._recipe.train_set):
+            logger.warning(
+                f"Note: the n-gram model's weight isn't tuned, since {name} seems to be no "
+                "development set. Name one with --train-dev, or pass --tune true."
+            )
+            return False
+        return True
+
     def lm_check(self) -> list[Any]:
         """The arguments of `asrtk check-lm`, if stage 5 will use files that may not suit."""
         units, files = self._plan.units(), as_flags(self._flags.decoding.files)
         if "word_rnnlm" in self._files and self.language_model():
             files += ["--word-rnnlm", str(self._files["word_rnnlm"])]
+        if self.ngram_model():
+            files += ["--ngram-model", str(self._files["ngram_model"])]
         return [units.editable_path, *files] if files and self._recipe.runs(5) else []
 
     def tuning(self) -> Step:
@@ -76,13 +108,15 @@ class DecodePlan:
         references = self._plan.references(name)
         files |= {folder / "conf" / file: text for file, text in references.items()}
         remark, size = self._data.speaker_note(name), self._data.fingerprint(name).utterances
+        is_tuned_on = self.tunes and base_of(name) == base_of(self._recipe.train_dev)
+        remarks = f"{remark} {_TUNED_NOTE}".strip() if is_tuned_on else remark
         count = job_count(self._plan.runners.decode_cmd, self._recipe.nj, size, _LEAST_FOR_DECODING)
         return Step(
             5,
             folder,
             # Another release may search or score differently.
             digest(search, self._contents, note.manifest, remark, __version__),
-            ["decode_step", model, manifest.target, folder, remark, *options],
+            ["decode_step", model, manifest.target, folder, remarks, *options],
             outputs=("ref.trn", "hyp.trn", "result.txt", SCORE),
             needs=[*manifest.needs, manifest],
             parts=Parts(count, "log/decode.{}.log", ("data.{}.json",)),
@@ -121,10 +155,16 @@ class DecodePlan:
 
     def _tuned(self) -> dict[str, float]:
         """Nothing in a dry run that would have to tune first."""
-        if not (self._recipe.tune and (step := self.tuning()).is_done()):
+        if not (self.tunes and (step := self.tuning()).is_done()):
             return {}
         values = read_yaml(step.target / _TUNED) or {}
         return {name.replace("-", "_"): float(value) for name, value in values.items()}
+
+    @property
+    def _uses_own_ngram(self) -> bool:
+        files, search = self._flags.decoding.files, self._flags.decoding.search
+        is_unused = files.ngram_model or not search.ngram_weight or search.search == "greedy"
+        return bool(self._flags.ngram) and not is_unused
 
     @cached_property
     def _files(self) -> dict[str, Path]:
@@ -133,6 +173,8 @@ class DecodePlan:
         if self._flags.lm and (step := self.language_model()):
             name = "word_rnnlm" if "vocabsize" in self._flags.lm.options else "rnnlm"
             files[name] = step.target / step.outputs[0]
+        if step := self.ngram_model():
+            files["ngram_model"] = step.target / step.outputs[0]
         return files
 
     @cached_property

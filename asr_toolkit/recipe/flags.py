@@ -10,12 +10,13 @@ from typing import Any
 
 from asr_toolkit.batching.settings import BatchSettings
 from asr_toolkit.corpus.settings import ScreenSettings, SplitSettings
-from asr_toolkit.errors import UserError
+from asr_toolkit.errors import UserError, errors_of
 from asr_toolkit.espnet_flags import LM_FLAGS
 from asr_toolkit.features.settings import FeatureSettings, StoreSettings
 from asr_toolkit.first_defaults import departures
 from asr_toolkit.inference.settings import DecodingSetup, decoding_parser, parse_decoding
 from asr_toolkit.models.settings import LmSettings
+from asr_toolkit.ngrams.settings import NgramSettings
 from asr_toolkit.options import Parser, flag, settings_from
 from asr_toolkit.recipe.routing import LM_SET_BY_THE_RECIPE, LM_WORKERS, PROGRAM, sort_words
 from asr_toolkit.recipe.settings import RecipeSettings
@@ -42,7 +43,8 @@ _FORWARDED = """\
 Any flag of `asrtk train --help` or `asrtk recog --help` is forwarded, and overrides the
 config: --epochs, --ngpu, --device cpu, --num-nodes, --resume, --etype, --beam-size and so on.
 A name that several steps share means training; --decode-NAME reaches decoding, --lm-NAME
-`asrtk lm-train` (--lm-text adds text), and --split-seed the seed of the sets."""
+`asrtk lm-train`, --ngram-NAME `asrtk lm-ngram` (--lm-text adds text to both), and
+--split-seed the seed of the sets."""
 _DATA_SETTINGS: dict[str, tuple[type, ...]] = {
     "fbank": (FeatureSettings, StoreSettings),
     "units": (UnitSettings,),
@@ -87,6 +89,8 @@ class Flags:
     to_train: Forwarded
     to_decode: Forwarded
     lm: LmFlags | None
+    ngram: NgramSettings | None
+    lm_text: list[Path]  # for both, besides the training set's
     units_from: ModelHeader | None  # a model to be fine-tuned, if its units are kept
 
     @property
@@ -97,7 +101,7 @@ class Flags:
 def parse_flags(argv: Sequence[str], defaults: Sequence[str], caller: Path) -> Flags:
     """`defaults` are the recipe's own flags, and `caller` is the folder where the user stands."""
     parsers = {"recipe": _parser(RecipeSettings), "train": training_parser()}
-    parsers |= {"decode": decoding_parser(), "lm": lm_parser()}
+    parsers |= {"decode": decoding_parser(), "lm": lm_parser(), "ngram": _parser(NgramSettings)}
     # Not its --train-text, which would take the place of the config's.
     parsers["recipe"].add_argument("--lm-text", type=Path, action="append", default=[])
     parsers |= {name: _parser(*kinds) for name, kinds in _DATA_SETTINGS.items()}
@@ -115,9 +119,11 @@ def parse_flags(argv: Sequence[str], defaults: Sequence[str], caller: Path) -> F
         parsers[name].add_config()
         values |= vars(parsers[name].parse(words[name]))
     training, decoding = parse_training(words["train"]), parse_decoding(words["decode"])
-    lm = _lm_flags(parsers["lm"], words["lm"], own.lm_text) if words["lm"] or own.lm_text else None
+    ngram = _ngram_settings(parsers["ngram"], words["ngram"]) if words["ngram"] else None
+    has_lm = bool(words["lm"] or (own.lm_text and not ngram))
+    lm = _lm_flags(parsers["lm"], words["lm"], own.lm_text) if has_lm else None
     if recipe.runs(5):
-        _check_search(decoding, training, has_lm=bool(lm), words=words["decode"])
+        _check_search(decoding, training, has_lm, bool(ngram), words["decode"])
     sources = [source.model for source in training.sources if source.gives_units]
     units, units_from = choose_units(
         values["unit"], values["nbpe"], sources[-1] if sources else None
@@ -139,12 +145,18 @@ def parse_flags(argv: Sequence[str], defaults: Sequence[str], caller: Path) -> F
         _forwarded(words["train"]),
         _forwarded(words["decode"]),
         lm,
+        ngram,
+        own.lm_text,
         units_from,
     )
 
 
 def _check_search(
-    decoding: DecodingSetup, training: TrainingSetup, has_lm: bool, words: list[str]
+    decoding: DecodingSetup,
+    training: TrainingSetup,
+    has_lm: bool,
+    has_ngram: bool,
+    words: list[str],
 ) -> None:
     fit_to_model(decoding.search, training.model)
     files = changed(decoding.files)
@@ -154,7 +166,7 @@ def _check_search(
     has_lm = has_lm or bool(files.keys() & {"rnnlm", "word_rnnlm"})
     if "--lm-weight" in words and not has_lm:
         logger.warning("Note: --lm-weight has no effect: no language model is configured.")
-    if decoding.search.search == "greedy" and (has_lm or files):
+    if decoding.search.search == "greedy" and (has_lm or has_ngram or files):
         logger.warning("Note: greedy search uses no language model or phrases.")
 
 
@@ -171,6 +183,12 @@ def _features(given: FeatureSettings, training: TrainingSetup) -> FeatureSetting
         note_inherited(source.model, given, source.model.features)
         return source.model.features
     return given
+
+
+def _ngram_settings(parser: Parser, words: list[str]) -> NgramSettings:
+    parser.add_config()
+    with errors_of("the n-gram model"):
+        return settings_from(NgramSettings, vars(parser.parse(words)))
 
 
 def _lm_flags(parser: Parser, words: list[str], more_text: list[Path]) -> LmFlags:

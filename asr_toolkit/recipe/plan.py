@@ -36,6 +36,7 @@ class Plan:
         self._feature_flags = as_flags(flags.features, flags.store)
         self._feature_changes = as_words(departures(flags.features, flags.store))
         self._references: dict[str, dict[str, bytes]] = {}
+        self._text_digests: dict[Path, str] = {}
 
     def features(self, name: str) -> Step:
         content = self.data.fingerprint(name)
@@ -112,7 +113,7 @@ class Plan:
         of_words = "vocabsize" in lm.options
         form = changed(self.flags.normalize)
         content = [self._transcripts(base), self._transcripts(dev)]
-        content += self._lm_text_digests
+        content += [self._text_digest(path) for _, path in lm.texts]
         content += [] if of_words else [units.key, units.edits()]
         key = digest(departures(self.flags.normalize) | lm.shaping, *content)
         folder = EXP / named(f"{base}_lm_{'word' if of_words else self._unit}", key)
@@ -130,10 +131,16 @@ class Plan:
             needs=[] if of_words else [units],
         )
 
-    @cached_property  # such a text can be gigabytes
-    def _lm_text_digests(self) -> list[str]:
-        texts = self.flags.lm.texts if self.flags.lm else []
-        return [file_digest(path / "text" if path.is_dir() else path) for _, path in texts]
+    def ngram_model(self) -> Step | None:
+        if not (ngram := self.flags.ngram):
+            return None
+        base, form, texts = self.data.base, self.flags.normalize, self.flags.lm_text
+        key = digest(
+            departures(ngram, form), self._transcripts(base), *map(self._text_digest, texts)
+        )
+        folder, file = EXP / named(f"{base}_lm_{ngram.order}gram", key), "words.arpa"
+        call = ["ngram_step", folder, DATA / base, *texts, folder / file, *as_flags(ngram, form)]
+        return Step(3, folder, key, call, outputs=(file,), data_set=base, tables=("text",))
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -178,6 +185,11 @@ class Plan:
             files = [DATA / name / "text", DATA / name / "utt2spk"]
             self._references[name] = {f.name: f.read_bytes() for f in files if f.is_file()}
         return self._references[name]
+
+    def _text_digest(self, path: Path) -> str:
+        if path not in self._text_digests:  # such a text can be gigabytes
+            self._text_digests[path] = file_digest(path / "text" if path.is_dir() else path)
+        return self._text_digests[path]
 
     def _is_scored(self, name: str) -> bool:
         """A clip that is validated on or decoded is never left out."""

@@ -112,14 +112,16 @@ class Planner:
         self._train(step, self._flags.training, self._flags.to_train.snapshot)
 
     def train_language_model(self) -> None:
+        if ngram := self._plan.ngram_model():
+            self._update([ngram])
         if (lm := self._flags.lm) and (step := self._plan.language_model()):
             resume = lm.options.get("resume")
             self._train(step, lm.setup, Path(resume) if resume else None)
-        else:
+        elif not ngram:
             logger.info("No language model is configured, so there is nothing to do.")
 
     def decode_and_score(self) -> None:
-        if self._recipe.tune:
+        if self._decodes.tunes:
             self._after_training([self._decodes.tuning()])
         self._after_training(map(self._decodes.decoding, self._recipe.recog_sets))
 
@@ -148,15 +150,17 @@ class Planner:
         if recipe.stage <= 2:
             return self._data.sets
         training = [recipe.train_set, recipe.train_dev] if recipe.runs(4) else []
-        decoding = [*[recipe.train_dev] * recipe.tune, *recipe.recog_sets] if recipe.runs(5) else []
+        decoding = recipe.recog_sets if recipe.runs(5) else []
+        if decoding and self._decodes.tunes:
+            decoding.insert(0, recipe.train_dev)
         return list(dict.fromkeys(training + decoding))
 
     def _require_earlier_stages(self) -> None:
         plan, first, on_demand = self._plan, self._recipe.stage, self._sets(0)
         manifests = [plan.manifest(name) for name in self._sets_read() if first > 1]
         lm = plan.language_model() if self._recipe.runs(3) else None
-        lm = lm or (self._decodes.language_model() if self._recipe.runs(5) else None)
         wanted = [*manifests, lm] if lm else manifests
+        wanted += self._decodes.language_models() if self._recipe.runs(5) else []
         steps = [step for each in wanted for step in (*each.needs, each) if step.stage < first]
         for step in steps:
             self._locks.use(step.target)
@@ -188,13 +192,13 @@ class Planner:
 
     def _after_training(self, steps: Iterable[Step]) -> None:
         experiment, model = self._plan.experiment(), self._decodes.model()
-        trained = [experiment, *([lm.target] if (lm := self._decodes.language_model()) else [])]
+        trained = [experiment, *(lm.target for lm in self._decodes.language_models())]
         for folder in trained[bool(self._recipe.recog_model) :]:
             self._locks.freeze(folder)  # The weights must not change between sets.
         if not (self._recipe.dry_run or model.is_file()):
             models = sorted(path.name for path in model.parent.glob("model.*"))
             raise UserError(f"there is no {model}. --recog-model takes one of: {some_of(models)}.")
-        tuned = [self._decodes.tuning().target] if self._recipe.tune else []
+        tuned = [self._decodes.tuning().target] if self._decodes.tunes else []
         self._update(steps, force=not self._planned.isdisjoint(trained + tuned))
 
     def _update(self, steps: Iterable[Step], force: bool = False) -> None:

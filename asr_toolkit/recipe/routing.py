@@ -49,9 +49,9 @@ def sort_words(
     """The words for each parser. Of several that know a flag, the first gets it."""
     routes: dict[str, tuple[str, str]] = {}
     for step, parser in parsers.items():
-        for name in parser.flags() if step != "lm" else ():
+        for name in parser.flags() if step not in ("lm", "ngram") else ():
             routes.setdefault(name, (step, name))
-    for step in ("decode", "lm"):
+    for step in ("decode", "lm", "ngram"):
         for name in parsers[step].flags():
             routes.setdefault(f"--{step}-{name[2:]}", (step, name))
     routes["--split-seed"] = ("data", "--seed")

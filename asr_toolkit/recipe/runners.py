@@ -30,7 +30,8 @@ class Runners:
 def choose_runners(flags: Flags, cmd_sh: Mapping[str, str]) -> Runners:
     """The commands with all their options. Those that the chosen stages use have been checked."""
     recipe, training = flags.recipe, flags.training.run
-    is_used = {"train_cmd": recipe.runs(1), "cuda_cmd": flags.trains, "decode_cmd": recipe.runs(5)}
+    on_cpus = recipe.runs(1) or bool(flags.ngram and recipe.runs(3))
+    is_used = {"train_cmd": on_cpus, "cuda_cmd": flags.trains, "decode_cmd": recipe.runs(5)}
     # Kaldi's cmd.sh may set train_cmd alone.
     fallback = cmd_sh.get("train_cmd") or LAUNCHERS["local"]
     commands = {name: _words(name, cmd_sh.get(name) or fallback) for name in is_used}

@@ -109,6 +109,7 @@ def recipe_for_corpus(
         "units": sizing.unit_config(train),
         "train": sizing.training_config(train),
         **sizing.search_configs(train),
+        **(sizing.ngram_configs(train) if "dev" in sets else {}),  # on which to tune its weight
         "text": asdict(text),
         "data": screening | splitting,
     }

@@ -25,12 +25,17 @@ class RecipeSettings:
     train_config: Path | None = setting(None, "replaces conf/train.yaml", aliases=("config",))
     decode_config: Path | None = setting(None, "replaces conf/decode.yaml")
     lm_config: Path | None = setting(None, "replaces conf/lm.yaml; with neither, there is no LM")
+    ngram_config: Path | None = setting(None, "replaces conf/ngram.yaml, for a word n-gram model")
     fbank_config: Path | None = setting(None, "replaces conf/fbank.yaml")
     units_config: Path | None = setting(None, "replaces conf/units.yaml")
     text_config: Path | None = setting(None, "replaces conf/text.yaml")
     data_config: Path | None = setting(None, "replaces conf/data.yaml")
     recog_model: str = setting("", "a file in results/ to decode, in place of the final model")
-    tune: bool = setting(False, "stage 5 first tunes the search's weights on the validation set")
+    tune: bool | None = setting(
+        None,
+        "stage 5 first tunes the search's weights on the validation set (default: if it uses "
+        "stage 3's n-gram model, and --ngram-weight isn't given)",
+    )
     embed_audio: bool = setting(False, "report.html holds its audio, in place of links to it")
     nj: int | None = setting(
         None,

@@ -62,5 +62,11 @@ def search_configs(train: Summary) -> dict[str, dict[str, Any]]:
     return {path.stem: read_yaml(path) for path in paths if path.exists()}
 
 
+def ngram_configs(train: Summary) -> dict[str, dict[str, Any]]:
+    """A word n-gram model mends the spelling of a recognizer that has heard little speech."""
+    spells_words = train.uses_spaces and unit_config(train)["unit"] != "word"
+    return {"ngram": {"order": 3}} if spells_words and train.hours < _SMALL_HOURS else {}
+
+
 def _model_config(train: Summary) -> Path:
     return EGS / next(name for hours, name in _MODELS if train.hours < hours)

@@ -38,6 +38,7 @@ ADDED = {
     # stop after the stage that they are about.
     r"^my_corpus/run\.sh$": "--epochs 1 --nj 1 --recog-set test",
     r"run\.sh .*--tune": "--lm-epochs 1",
+    r"run\.sh .*--ngram-order": "--stop-stage 3",
     r"run\.sh .*--lm-": "--lm-epochs 1 --stop-stage 3",
     r"run\.sh .*--etype stacked": "--epochs 1 --nj 1 --recog-set test",
     r"run\.sh .*--(init|train-config)": "--epochs 1 --minibatches 1 --stop-stage 4",

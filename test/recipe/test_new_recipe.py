@@ -129,3 +129,11 @@ def test_a_small_corpus_gets_the_settings_that_were_tuned_at_its_size(hours, rec
     assert chosen == read_yaml(conf / "train.yaml")
     expected = {name: read_yaml(conf / f"{name}.yaml") for name in others}
     assert sizing.search_configs(train) == expected
+
+
+@pytest.mark.parametrize(
+    ("changes", "has_one"),
+    [({}, True), ({"hours": 30}, False), ({"uses_spaces": False}, False)],
+)
+def test_a_small_corpus_with_word_gaps_gets_an_ngram_model(changes, has_one):
+    assert bool(sizing.ngram_configs(replace(SPEECH, **{"hours": 2} | changes))) == has_one
