@@ -48,11 +48,9 @@ def count_ngrams(text: NumberedText, highest: int) -> Iterator[Counted]:
             ranks = keys.argsort()
             places[part] = places[part][ranks]
             is_first[part] = np.diff(keys[ranks], prepend=-1) > 0
-        yield Counted(
-            places[is_first],
-            in_order[is_first],
-            at_place[1:][places[is_first]],
-            np.diff(np.arange(len(places) + 1, dtype=np.int32)[np.append(is_first, True)]),
-        )
+        contexts = in_order[is_first]
+        del in_order, goes_on  # since memory peaks while the caller has two orders
+        counts = np.diff(np.arange(len(places) + 1, dtype=np.int32)[np.append(is_first, True)])
+        yield Counted(places[is_first], contexts, at_place[1:][places[is_first]], counts)
         in_order = is_first.cumsum(dtype=np.int32) - 1
         at_place[places] = in_order

@@ -49,6 +49,7 @@ def estimate(text: NumberedText, settings: NgramSettings) -> list[Section]:
         lower, backoffs = _interpolate(ngrams, kept, np.array([0, *discounts]), lower)
         if sections:
             sections[-1].backoffs = backoffs[lower_kept]
+        del backoffs  # before the next order is counted
         sections.append(Section(ngrams.places[kept], lower[kept]))
         if longer:
             ngrams, lower_kept, kept = longer, kept, longer.counts > settings.thresholds[order]
