@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from asr_toolkit.inference.recognizer import Recognizer
     from asr_toolkit.kernels.accelerating import accelerate
-    from asr_toolkit.storage.model_file import load_model
+    from asr_toolkit.published.loading import load_model
 
 __version__ = "0.4.0"
 IMPORT_VARIABLE = "ASRTK_IMPORT"  # Python files of the user's own parts, with colons between
@@ -16,7 +16,7 @@ __all__ = ["Recognizer", "accelerate", "load_model"]
 _EXPORTS = {
     "Recognizer": "asr_toolkit.inference.recognizer",
     "accelerate": "asr_toolkit.kernels.accelerating",
-    "load_model": "asr_toolkit.storage.model_file",
+    "load_model": "asr_toolkit.published.loading",
 }
 
 

@@ -31,7 +31,7 @@ def plan(device: str, datadir: Path | None, work: Path) -> list[list[Check]]:
     return [
         [
             Check("doctor", ["-m", "asr_toolkit", "doctor", *doctor], 120),
-            tests("models", "test/gpu/test_losses.py"),
+            tests("models", "test/gpu/test_losses.py", "test/gpu/test_published.py"),
             tests("updates", "test/gpu/test_updates.py"),
             tests("search", "test/gpu/test_searches.py"),
             tests("commands", "test/gpu/test_commands.py"),

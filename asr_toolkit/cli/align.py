@@ -20,7 +20,7 @@ from asr_toolkit.options import Parser
 
 def main(argv: Sequence[str]) -> None:
     parser = Parser("asrtk align", "Find the times of a transcript's words in a recording.")
-    parser.add_argument("model", type=Path, help="a model file")
+    parser.add_argument("model", type=Path, help="a model file, hf://NAME or a folder")
     parser.add_argument("audio", help="an audio file, or - for standard input")
     parser.add_argument(
         "text", type=Path, help="what is said in it: an utterance a line, or subtitles"
@@ -31,6 +31,9 @@ def main(argv: Sequence[str]) -> None:
         type=Path,
         metavar="DIR",
         help="also write a Kaldi data directory, whose `segments` and `text` hold the lines",
+    )
+    parser.add_argument(
+        "--language", metavar="CODE", help="for Whisper, which otherwise detects it"
     )
     parser.add_settings(SegmentSettings)
     parser.add_settings(ChannelSettings)

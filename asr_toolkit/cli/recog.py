@@ -10,7 +10,9 @@ from asr_toolkit.inference.settings import DecodingSetup, SegmentSettings, decod
 
 def main(argv: Sequence[str]) -> None:
     parser = decoding_parser("asrtk recog", "Decode the utterances of a manifest.")
-    parser.add_argument("--model", type=Path, required=True, help="a model file")
+    parser.add_argument(
+        "--model", type=Path, required=True, help="a model file, hf://NAME or a folder"
+    )
     parser.add_argument("--recog-json", type=Path, required=True, help="the manifest")
     parser.add_argument("--result-label", type=Path, required=True, help="the JSON to write")
     parser.add_argument("--part", type=part, default=(1, 1), metavar="K/N", help="one job's share")

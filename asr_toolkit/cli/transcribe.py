@@ -21,7 +21,7 @@ _ESCAPES = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r"})  # they would 
 
 def main(argv: Sequence[str]) -> int:
     parser = transcribing_parser()
-    parser.add_argument("model", type=Path, help="a model file")
+    parser.add_argument("model", type=Path, help="a model file, hf://NAME or a folder")
     parser.add_argument(
         "audio", nargs="+", help="audio files, folders of them, or - for standard input"
     )

@@ -13,7 +13,9 @@ def main(argv: Sequence[str]) -> None:
     parser = decoding_parser(
         "asrtk tune", "Tune the CTC weight, language model weights and penalty for the lowest WER."
     )
-    parser.add_argument("--model", type=Path, required=True, help="a model file")
+    parser.add_argument(
+        "--model", type=Path, required=True, help="a model file, hf://NAME or a folder"
+    )
     parser.add_argument("--recog-json", type=Path, required=True, help="a development manifest")
     parser.add_argument("--out", type=Path, required=True, help="the YAML to write, for --config")
     arguments = parser.parse(argv)

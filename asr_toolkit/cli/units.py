@@ -6,11 +6,10 @@ from pathlib import Path
 
 from asr_toolkit.errors import UserError, errors_of
 from asr_toolkit.options import Parser
-from asr_toolkit.storage.header import ModelHeader
 from asr_toolkit.text.settings import UnitSettings
 from asr_toolkit.text.tables import read_table
 from asr_toolkit.text.units import build_tokenizer
-from asr_toolkit.training.sources import choose_units
+from asr_toolkit.training.sources import choose_units, read_start
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +28,7 @@ def main(argv: Sequence[str]) -> None:
     parser.add_settings(UnitSettings)
     parser.set_defaults(unit=None, nbpe=None)  # to tell whether they are asked for
     arguments = parser.parse(argv)
-    model = ModelHeader.read(arguments.extend) if arguments.extend else None
+    model = read_start(arguments.extend) if arguments.extend else None
     settings, source = choose_units(arguments.unit, arguments.nbpe, model)
     text = arguments.datadir / "text"
     if not text.is_file():

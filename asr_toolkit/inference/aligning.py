@@ -20,6 +20,7 @@ from asr_toolkit.inference.token_marks import WILDCARD_COST, ctc_scores, mark_to
 from asr_toolkit.inference.transcript import Transcript
 from asr_toolkit.models.batch import BLANK
 from asr_toolkit.search.alignment import share_words, spoken_words
+from asr_toolkit.text.tokenizer import BytePairs
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +29,9 @@ MARGIN = 0.3  # seconds of quiet that a line may keep at each end
 POOR_FIT = 0.2  # the mean confidence below which a line is reported
 # Without a CTC head, the costs of a word's token where the search heard another, or none.
 _SUBSTITUTION, _INSERTION = -3.0, -6.5
+_ROOM = (
+    4  # frames a heard token: with Whisper's 50,000 outputs, a row for each real one is too much
+)
 
 Timed = dict[Spelling, tuple[Word, Piece]]  # each spoken word, and where it was found
 
@@ -76,7 +80,11 @@ def _scores(searcher: Searcher, batch: Batch) -> Iterator[np.ndarray]:
         return
     # Under these, the best path is the closest match of the text to what a search hears.
     for (best, *_), length in zip(searcher.search(batch), lengths, strict=True):
-        tokens, scores = list(best.tokens), np.full((length, model.outputs), _INSERTION, np.float32)
+        tokens = list(best.tokens)
+        if isinstance(tokenizer := searcher.tokenizer, BytePairs):
+            tokens = tokenizer.encode(tokenizer.comparable(tokenizer.decode(tokens)))
+            length = _ROOM * (len(tokens) + 2)
+        scores = np.full((length, model.outputs), _INSERTION, np.float32)
         scores[:, BLANK] = 0
         frames = np.arange(len(tokens)) * length // max(1, len(tokens))  # only their order matters
         scores[frames] = _SUBSTITUTION

@@ -44,7 +44,8 @@ def encode_pieces(
 ) -> Iterator[Batch]:
     """The longest pieces come first."""
     waiting = sorted(pieces, key=lambda piece: -len(piece.sound))
-    lengths = [len(piece.sound) for piece in waiting]
+    # Whisper's padding costs memory too. It counts in part, since its search needs the batch.
+    lengths = [max(len(p.sound), model.settings.encoder.least_frames // 3) for p in waiting]
     for part in batch_slices(lengths, setup.run.batchsize, setup.search.beam_size, frames):
         inputs = [each.features if each.samples is None else each.samples for each in waiting[part]]
         yield Batch(waiting[part], *encode(model, inputs, max(lengths[part])))

@@ -26,16 +26,20 @@ def decode_manifest(searcher: Searcher, path: Path, part: tuple[int, int]) -> di
     """The results for part K of N. Parts take turns by length, so they are about equal work."""
     entries = checked_entries(searcher, path)[part[0] - 1 :: part[1]]
     found = search_utterances(searcher, encode_utterances(searcher, path, entries), len(entries))
-    results, capped = {}, []
+    results, capped, looped = {}, [], []
     for entry, joins in zip(entries, found, strict=True):
         results[entry.id] = _result(entry, joins, searcher.tokenizer)
         capped += [entry.id] * joins[0].capped
+        looped += [entry.id] * joins[0].looped
     logger.info(f"Decoded {len(results)} utterances of {path}.")
     if capped:
         logger.warning(
             f"{len(capped)} hypotheses were capped at the length limit (--maxlenratio): "
             f"{some_of(sorted(capped))}."
         )
+    if looped:
+        names = some_of(sorted(looped))
+        logger.warning(f"{len(looped)} hypotheses repeated themselves, and were cut: {names}.")
     return {"utts": dict(sorted(results.items()))}
 
 
@@ -44,6 +48,13 @@ def checked_entries(searcher: Searcher, path: Path) -> list[Entry]:
     model_file = searcher.model_file
     entries = sorted(read_entries(path), key=lambda entry: -entry.frames)
     made_with = read_header(path).get("features")
+    if reads_audio := model_file.model.settings.frontend.reads_audio:
+        if any(entry.filetype != "sound" for entry in entries):
+            raise UserError(
+                f"{path} names stored features, and this model reads audio. Make the features and "
+                "the manifest again with --filetype sound."
+            )
+        made_with = made_with and {"sample_rate": made_with["sample_rate"]}
     if made_with and model_file.features:
         expected = asdict(model_file.features)
         if changed := [name for name, value in made_with.items() if expected.get(name) != value]:
@@ -52,7 +63,7 @@ def checked_entries(searcher: Searcher, path: Path) -> list[Entry]:
                 f"trained with {expected.get(changed[0])}. Make them with the model's settings."
             )
     for entry in entries:
-        if entry.frames and entry.bins != model_file.model.bins:
+        if entry.frames and not reads_audio and entry.bins != model_file.model.bins:
             raise UserError(
                 f"{path}: utterance {entry.id} has {entry.bins} values a frame, but the model "
                 f"takes {model_file.model.bins}. Make the features with the model's settings."

@@ -16,6 +16,7 @@ from asr_toolkit.errors import UserError
 from asr_toolkit.files import atomic_path
 from asr_toolkit.models.batch import BLANK, padding_mask
 from asr_toolkit.models.hybrid import HybridModel
+from asr_toolkit.published.loading import open_model
 from asr_toolkit.storage.model_file import ModelFile
 
 FORMAT_VERSION = 1
@@ -39,7 +40,7 @@ class _CtcNetwork(nn.Module):
 
 def export(source: Path, out: Path) -> float:
     """Returns the largest difference from torch that the check found."""
-    model_file = ModelFile.load(source)
+    model_file = open_model(source)
     model = model_file.model
     if model.ctc is None:
         raise UserError(

@@ -19,6 +19,10 @@ class Join:
     def capped(self) -> bool:
         return any(part.capped for part in self.parts)
 
+    @property
+    def looped(self) -> bool:
+        return any(part.looped for part in self.parts)
+
     def text(self, tokenizer: Tokenizer) -> str:
         return " ".join(filter(None, (tokenizer.decode(part.tokens) for part in self.parts)))
 

@@ -119,7 +119,7 @@ def _word_predictor(model: WordModel, tokenizer: Tokenizer, spelling: Spelling) 
     sample = words[:: 1 + len(words) // _SAMPLED_WORDS]
     strange = [word for word in sample if not spelling.can_write(word)]
     _require_overlap(len(sample) - len(strange), len(sample), strange)
-    return SpelledWords(model, spelling)
+    return SpelledWords(model, Spelling(tokenizer, caseless=True))
 
 
 def _tokens_as_words(model: WordModel, tokenizer: Tokenizer) -> Predictor:

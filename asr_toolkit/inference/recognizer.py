@@ -166,6 +166,8 @@ def _result(searcher: Searcher, decoded: list[_Decoded], end: _End) -> Result:
         logger.warning(
             f"{end.name}: {capped} hypotheses were capped at the length limit (--maxlenratio)."
         )
+    if loops := sum(piece.nbest[0].looped for piece in pieces):
+        logger.warning(f"{end.name}: {loops} hypotheses repeated themselves, and were cut.")
     joins = best_joins([piece.nbest for piece in pieces], searcher.setup.search.nbest)
     nbest = [Alternative(join.text(searcher.tokenizer), join.score) for join in joins]
     segments = [piece.segment for piece in pieces if piece.segment.words]

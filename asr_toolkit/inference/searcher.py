@@ -12,6 +12,7 @@ from asr_toolkit.inference.settings import DecodingSetup
 from asr_toolkit.kernels.accelerating import accelerate
 from asr_toolkit.models.runtime import require_gpus
 from asr_toolkit.options import settings_from
+from asr_toolkit.published.loading import open_model
 from asr_toolkit.search.beam import Hypothesis
 from asr_toolkit.search.hotwords import Hotwords
 from asr_toolkit.search.recognize import search_encoded
@@ -28,6 +29,8 @@ class Searcher:
         self.model, self.tokenizer = model_file.model, model_file.tokenizer
         search = settings_from(SearchSettings, model_file.search | setup.search_given)
         self.setup = replace(setup, search=fit_to_model(search, self.model.settings))
+        if search.language and not self.model.set_language(search.language):
+            logger.warning("Note: --language has no effect, since only Whisper takes one.")
         if setup.run.ngpu:
             require_gpus(1, "Pass --ngpu 0 to decode on the CPU.")
         packed = {"lm": model_file.lm, "ngram": model_file.ngram, "hotwords": model_file.hotwords}
@@ -41,7 +44,7 @@ class Searcher:
 
     @classmethod
     def open(cls, path: Path, setup: DecodingSetup) -> "Searcher":
-        model_file = ModelFile.load(path)
+        model_file = open_model(path)
         stored_settings(path, SearchSettings, model_file.search)
         return cls(model_file, setup)
 

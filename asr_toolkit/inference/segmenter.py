@@ -51,9 +51,10 @@ class _SampleBuffer:
             self._blocks.append(block)
             yield block
 
-    def under(self, piece: Piece) -> np.ndarray:
-        span = self._features.samples(0, len(piece.sound))
-        return self._from(piece.first)[span].astype(np.float32)  # a copy, so the rest can go
+    def under(self, piece: Piece, with_tail: bool) -> np.ndarray:
+        """The tail is what follows the last frame, and is too little for another."""
+        end = self._features.samples(0, len(piece.sound) + with_tail).stop - with_tail
+        return self._from(piece.first)[:end].astype(np.float32)  # a copy, so the rest can go
 
     def drop_before(self, frame: int) -> None:
         self._blocks, self._first = [self._from(frame)], frame
@@ -94,7 +95,12 @@ class Segmenter:
     def of(cls, model_file: ModelFile, settings: SegmentSettings) -> "Segmenter":
         cmvn, keep_samples = model_file.model.cmvn, model_file.model.settings.frontend.reads_audio
         level = float(cmvn.mean.mean()) if cmvn and not cmvn.use_own_mean else 0
-        return cls(model_file.features, settings, model_file.framing, level or None, keep_samples)
+        parts, features = model_file.model.settings, model_file.features
+        if features and (most := parts.encoder.most_frames):
+            room = most * parts.frontend.stride - features.window_samples
+            fitting = (room // features.shift_samples + 1) * features.frame_seconds
+            settings = replace(settings, max_piece=min(settings.max_piece, fitting))
+        return cls(features, settings, model_file.framing, level or None, keep_samples)
 
     def cut_audio(self, stream: AudioStream, channel: int | None = None) -> Iterator[Piece]:
         """The pieces that hold speech, in order, of a channel or else of the mix."""
@@ -106,7 +112,9 @@ class Segmenter:
         kept = _SampleBuffer(self.features) if self.keep_samples else None
         frames = stream_fbank(kept.record(blocks) if kept else blocks, self.features)
         for piece in self.cut(frames, kept):
-            yield replace(piece, channel=channel, samples=kept.under(piece) if kept else None)
+            with_tail = self.framing.any_clip and len(piece.sound) < self.longest
+            samples = kept.under(piece, with_tail) if kept else None
+            yield replace(piece, channel=channel, samples=samples)
 
     def cut_utterance(self, features: np.ndarray) -> Iterator[Piece]:
         """Stored features of any length."""
@@ -148,6 +156,7 @@ class Segmenter:
         """The pieces after frame `done` whose speech starts before `until`, and the next `done`."""
         heard = self.framing.hear(held, self.features, self.threshold)
         speech, step, pieces = heard.kinds == Kind.SPEECH, self.features.frame_seconds, []
+        spans: list[list[int]] = []
         least = max(MIN_FRAMES, self.features.frames(SHORTEST))
         for begin, finish in self._utterances(heard):
             while len(later := np.flatnonzero(speech[(at := max(begin, done)) : finish])):
@@ -160,9 +169,23 @@ class Segmenter:
                     end = self._quietest(heard.levels, first + self.usual // 3, start + self.usual)
                 done = min(end, start + self.longest)
                 if speech[start:done].sum() >= least:
-                    features = self._levelled(heard.cleaned(start, done))
-                    pieces.append(Piece(offset + start, step, features, speech[start:done]))
+                    spans.append([start, done])
+        if self.framing.any_clip and spans:
+            is_whole = not offset and until == len(held) <= self.whole
+            spans = [[0, len(held)]] if is_whole else self._filled(spans)
+        for start, end in spans:
+            features = self._levelled(heard.cleaned(start, end))
+            pieces.append(Piece(offset + start, step, features, speech[start:end]))
         return pieces, max(done, until - self.apart)
+
+    def _filled(self, spans: list[list[int]]) -> list[list[int]]:
+        """Neighbours as one while they fit, for more context and less padding."""
+        filled = spans[:1]
+        for start, end in spans[1:]:
+            if start - filled[-1][1] <= self.apart and end - filled[-1][0] <= self.whole:
+                start = filled.pop()[0]
+            filled.append([start, end])
+        return filled
 
     def _utterances(self, heard: Heard) -> Iterator[tuple[int, int]]:
         for group in joined(heard.spans, self.apart):

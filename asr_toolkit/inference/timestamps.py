@@ -10,7 +10,6 @@ import numpy as np
 from asr_toolkit.inference.results import Word
 from asr_toolkit.inference.segmenter import Piece
 from asr_toolkit.inference.token_marks import TokenMarks
-from asr_toolkit.text.dictionary import WORD_START
 from asr_toolkit.text.normalize import is_unspaced
 from asr_toolkit.text.tokenizer import Tokenizer
 
@@ -36,13 +35,12 @@ def spellings(tokens: Sequence[int], tokenizer: Tokenizer) -> list[Spelling]:
     """The words of a hypothesis. Tokens that are only a gap belong to none."""
     spans: list[list[int]] = []
     before = ""  # the last token's text, if its word may go on
-    for place, token in enumerate(tokens):
-        name, text = tokenizer.tokens[token], tokenizer.decode([token])
-        opens = tokenizer.unit == "word" or (name[0] == WORD_START and tokenizer.unit != "char")
+    for first, end, opens in tokenizer.stretches(tokens):
+        text = tokenizer.decode(tokens[first:end])
         if text and before and not opens and not parts_words(before, text):
-            spans[-1][1] = place + 1
+            spans[-1][1] = end
         elif text:
-            spans.append([place, place + 1])
+            spans.append([first, end])
         before = text
     return [Spelling(tokenizer.decode(tokens[first:end]), first, end) for first, end in spans]
 

@@ -98,9 +98,10 @@ class Transcript:
     def _spell(self, chunk: str) -> tuple[list[int], list[Spelling]]:
         """The tokens of a stretch between spaces, in the form that the dictionary knows best."""
         unknown, found = self.tokenizer.unknown_id, []
+        plain = self.tokenizer.comparable(chunk)
         for form in _FORMS:
             try:
-                found.append(self.tokenizer.encode(normalize(chunk, form)))
+                found.append(self.tokenizer.encode(normalize(plain, form)))
             except UserError:  # the dictionary lacks <unk> too
                 if form is _FORMS[-1] and not found:
                     raise

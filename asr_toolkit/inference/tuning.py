@@ -75,7 +75,7 @@ def coordinate_search(errors_at: Callable[[Weights], int], start: Weights) -> We
 
 def _reference(path: Path, entry: Entry, tokenizer: Tokenizer) -> list[str]:
     if isinstance(text := entry.reference.get("text"), str):
-        return split_words(text)
+        return split_words(tokenizer.comparable(text))
     try:
         return split_words(tokenizer.decode(map(int, entry.reference["tokenid"].split())))
     except (KeyError, AttributeError, ValueError):
@@ -102,8 +102,8 @@ def tune(searcher: Searcher, path: Path, scratch: Path, report: Callable[[str], 
 
         def errors_at(weights: Weights) -> int:
             found = search_utterances(searcher, stored, len(entries), nbest=1, **weights)
-            words = (split_words(joins[0].text(tokenizer)) for joins in found)
-            counts = Counts.of(align(list(zip(references, words, strict=True))))
+            texts = (tokenizer.comparable(joins[0].text(tokenizer)) for joins in found)
+            counts = Counts.of(align(list(zip(references, map(split_words, texts), strict=True))))
             flags = " ".join(f"{flag(name)} {value:<5g}" for name, value in weights.items())
             row = f"{flags}  WER {counts.rate:.2f} ({counts.errors} of {counts.length} words)"
             rows[tuple(weights.values())] = row

@@ -1,5 +1,6 @@
 """The model: a front end and an encoder, under a CTC head, a decoder or transducer, or both."""
 
+from dataclasses import replace
 from itertools import chain
 
 import torch
@@ -10,6 +11,7 @@ from asr_toolkit.models.frontends.fbank import Fbank
 from asr_toolkit.models.heads.ctc import CtcHead, best_frames, ctc_losses
 from asr_toolkit.models.heads.decoder import Decoder
 from asr_toolkit.models.heads.transducer import Transducer
+from asr_toolkit.models.heads.whisper import WhisperDecoder
 from asr_toolkit.models.initialization import initialize
 from asr_toolkit.models.settings import ModelSettings
 
@@ -45,6 +47,14 @@ class HybridModel(nn.Module):
         heads = {"ctc": self.ctc, "trans": self.transducer, "att": self.decoder, **self.losses}
         losses = [f"loss_{name}" for name, head in heads.items() if head]
         return ["loss", *losses, *["acc"] * bool(self.decoder)]
+
+    def set_language(self, code: str) -> bool:
+        """For training, search and the model's file alike. False if the model has no prompt."""
+        if not isinstance(self.decoder, WhisperDecoder):
+            return False
+        self.settings = ModelSettings(**self.settings.values | {"prompt_language": code})
+        self.decoder.settings = replace(self.decoder.settings, prompt_language=code)
+        return True
 
     def encode(self, features: Tensor, lengths: Tensor, *early: list[Encoded]) -> Encoded:
         """From what the front end reads to (batch, encoder frames, width), and the new lengths."""

@@ -1,9 +1,11 @@
 """The kinds of part that make a model. Each is known by its settings, which build it. No torch."""
 
+import json
 import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import cached_property
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -67,6 +69,16 @@ class EncoderSettings(_LayerSettings, DropoutSettings):
     eunits: int = setting(300, "units a layer and direction, or a feed-forward part", minimum=1)
     eprojs: int = setting(320, "width of the encoder's projections and output", minimum=1)
 
+    @property
+    def most_frames(self) -> int | None:
+        """The longest input that it takes, if it has a limit."""
+        return None
+
+    @property
+    def least_frames(self) -> int:
+        """A shorter input is padded to this, and costs as much."""
+        return 0
+
 
 @dataclass(frozen=True)
 class HeadSettings:
@@ -97,6 +109,36 @@ class LossSettings(HeadSettings):
     """Its module gives each utterance's loss from the encoder's frames, lengths and the batch."""
 
     table: ClassVar = LOSSES
+
+
+@dataclass(frozen=True)
+class PublishedSettings:
+    """Those of a published model's part. They are in its file, and have no flags."""
+
+    published_config: str = setting("", "the published model's configuration, as JSON")
+
+    def __post_init__(self) -> None:
+        if not self.published_config:
+            raise UserError(
+                "the parts whisper, wav2vec2, log_mel and waveform come only with a published "
+                "model, and flags can't choose them."
+            )
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return json.loads(self.published_config)
+
+
+@dataclass(frozen=True)
+class WhisperSettings(PublishedSettings):
+    """What Whisper's front end, encoder and decoder share."""
+
+    real_lengths: bool = setting(False, "don't pad to 30 s, which the published weights need")
+
+    @property
+    def window(self) -> int:
+        """In the front end's frames."""
+        return 2 * self.config["max_source_positions"]
 
 
 def is_built_in(kind: type) -> bool:

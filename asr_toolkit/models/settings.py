@@ -16,6 +16,7 @@ from asr_toolkit.models.parts import (
     FRONT_ENDS,
     LOSSES,
     EncoderSettings,
+    PublishedSettings,
     import_own_parts,
     is_built_in,
 )
@@ -46,6 +47,10 @@ def model_groups() -> list[type]:
     ]
 
 
+def _flag_groups() -> list[type]:
+    return [kind for kind in model_groups() if not issubclass(kind, PublishedSettings)]
+
+
 def model_fields(groups: Iterable[type] = ()) -> dict[str, Field[Any]]:
     return {each.name: each for kind in groups or model_groups() for each in fields(kind)}
 
@@ -53,7 +58,7 @@ def model_fields(groups: Iterable[type] = ()) -> dict[str, Field[Any]]:
 def add_model_flags(parser: Parser, taken: Collection[str]) -> None:
     """A name is one flag, so parts share a setting only by inheriting it."""
     added: dict[str, Field[Any]] = {}
-    for kind in model_groups():
+    for kind in _flag_groups():
         own = model_fields([kind])
         for name in own:
             if flag(name) in taken or added.get(name, own[name]).default != own[name].default:
@@ -83,7 +88,7 @@ class ModelSettings:
         self.losses = {name: settings_from(LOSSES[name], values) for name in names}
         # What is merely imported must change neither a run's identity nor its files.
         chosen = map(type, (self.frontend, self.encoder, decoder, *self.losses.values()))
-        kept = model_fields([*filter(is_built_in, model_groups()), *chosen])
+        kept = model_fields([*filter(is_built_in, _flag_groups()), *chosen])
         self.values = {name: values[name] for name in kept}
 
     def __eq__(self, other: object) -> bool:

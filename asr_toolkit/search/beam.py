@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 
@@ -18,16 +19,27 @@ class Hypothesis:
     tokens: tuple[int, ...]  # without blanks, start or end
     score: float
     capped: bool = False  # it was cut off by the length limit, and didn't end by itself
+    looped: bool = False  # it repeated itself, and the repeats were taken out
+
+
+class Limits(NamedTuple):
+    """Those that a model sets, whatever the settings."""
+
+    tokens: float = math.inf
+    foresight: float = math.inf  # the steps whose bonuses a trailing hypothesis may count on
+
+
+NO_LIMITS = Limits()
 
 
 class _Utterance:
     """One utterance's hypotheses, and its own limits: batch-mates change nothing."""
 
-    def __init__(self, frames: int, eos: int, scorers: Weighted, settings: SearchSettings) -> None:
-        self.eos, self.scorers, self.settings = eos, scorers, settings
-        self.max_tokens = max(
-            1, int(settings.maxlenratio * frames) if settings.maxlenratio else frames
-        )
+    def __init__(
+        self, frames: int, eos: int, scorers: Weighted, settings: SearchSettings, limits: Limits
+    ) -> None:
+        self.eos, self.scorers, self.settings, self.limits = eos, scorers, settings, limits
+        self.max_tokens = max(1, int(min((settings.maxlenratio or 1) * frames, limits.tokens)))
         self.min_tokens = int(settings.minlenratio * frames)
         self.live = {0: Hypothesis((), 0.0)}  # by place in the beam
         self.ended: list[Hypothesis] = []  # the best ones, best first
@@ -55,8 +67,8 @@ class _Utterance:
             self.live = {}
 
     def _nothing_can_win(self, step: int) -> bool:
-        """All that can still raise a score is allowed for, so this never changes the result."""
-        steps = self.max_tokens - step - 1
+        """With full foresight, all that can raise a score is allowed for, and no result changes."""
+        steps = int(min(self.max_tokens - step - 1, self.limits.foresight))
         gain = max(self.settings.penalty, 0) * steps
         gain += sum(weight * scorer.most_gain(steps) for weight, scorer in self.scorers)
         best_live = next(iter(self.live.values())).score
@@ -77,13 +89,14 @@ def beam_search(
     settings: SearchSettings,
     device: torch.device,
     pickers: int = 0,
+    limits: Limits = NO_LIMITS,
 ) -> list[list[Hypothesis]]:
     """Each utterance's n best, under scorers with positive weights.
 
     With `pickers`, that many of the first scorers choose each hypothesis's candidates.
     """
     beam, eos = settings.beam_size, outputs - 1
-    utterances = [_Utterance(count, eos, scorers, settings) for count in frames]
+    utterances = [_Utterance(count, eos, scorers, settings, limits) for count in frames]
     active = utterances
     totals = torch.full((len(frames), beam), -torch.inf, dtype=torch.float64, device=device)
     totals[:, 0] = 0

@@ -103,4 +103,4 @@ def _pattern(phrase: str, spelling: Spelling) -> str:
         "" if is_unspaced(edge) and not spelling.whole_words else GAP
         for edge in (phrase[0], phrase[-1])
     )
-    return before + phrase + after
+    return spelling.letters(before + phrase + after)

@@ -29,8 +29,10 @@ class LookAhead:
         self.letter = -math.log(len(set("".join(spelling.pieces))))
         self.unknown = unigrams[unknown]
         self.lengths = np.array([len(piece.lstrip(GAP)) for piece in spelling.pieces])
-        pieces = list(enumerate(spelling.pieces))
-        self.inner = {piece: token for token, piece in pieces if piece[:1] not in ("", GAP)}
+        self.inner: dict[str, list[int]] = {}  # several tokens may differ only in their case
+        for token, piece in enumerate(spelling.pieces):
+            if piece[:1] not in ("", GAP):
+                self.inner.setdefault(piece, []).append(token)
         self.inner_starts = {piece[:n] for piece in self.inner for n in range(1, len(piece) + 1)}
         self.cost = lru_cache(_CACHED_PREFIXES)(self._cost)
         self.continuations = lru_cache(_CACHED_PREFIXES)(self._continuations)
@@ -60,8 +62,8 @@ class LookAhead:
         while first < len(self.words) and self.words[first].startswith(text):
             longer = piece + self.words[first][len(text)]
             past = bisect_left(self.words, prefix + longer + _LAST_LETTER, first + 1)
-            if longer in self.inner:
-                yield self.inner[longer], self._inside(first, past)
+            for token in self.inner.get(longer, ()):
+                yield token, self._inside(first, past)
             if longer in self.inner_starts:
                 yield from self._descend(prefix, longer, first)
             first = past

@@ -9,9 +9,10 @@ from torch import Tensor
 from asr_toolkit.models.batch import pad, padding_mask
 from asr_toolkit.models.heads.ctc import CtcHead, best_frames, collapse
 from asr_toolkit.models.hybrid import HybridModel
-from asr_toolkit.search.beam import Hypothesis, beam_search
+from asr_toolkit.search.beam import Hypothesis, Limits, beam_search
 from asr_toolkit.search.ctc_prefix import CtcPrefixScorer
 from asr_toolkit.search.fusion import NO_FUSION, Fusion
+from asr_toolkit.search.loops import without_loops
 from asr_toolkit.search.scorers import HeadScorer, Scorer
 from asr_toolkit.search.settings import SearchSettings, fit_to_model
 from asr_toolkit.search.transducer import transducer_search
@@ -28,9 +29,14 @@ def search_encoded(
     if model.transducer:
         return _transduce(model, encoded, lengths, settings, fusion)
     if settings.search == "greedy":
-        return _greedy(model, encoded, lengths)
+        if model.ctc:
+            return _greedy(model, encoded, lengths)
+        settings, fusion = replace(settings, beam_size=1), NO_FUSION
     method = _rescore if settings.search == "rescore" and model.decoder else _joint
-    return method(model, encoded, lengths, settings, fusion)
+    found = method(model, encoded, lengths, settings, fusion)
+    if model.decoder and model.decoder.may_loop:
+        return [list(map(without_loops, hypotheses)) for hypotheses in found]
+    return found
 
 
 def _joint(
@@ -47,7 +53,11 @@ def _joint(
     if model.ctc and weight > 0:
         scorers.append((weight, _ctc_scorer(model.ctc, encoded, lengths, beam, pickers > 0)))
     scorers += replace(fusion, hotwords=None).scorers(settings, len(encoded), encoded.device)
-    return beam_search(scorers, lengths.tolist(), model.outputs, settings, encoded.device, pickers)
+    limits = Limits()
+    if decoder := model.decoder:  # in a loop, a phrase would earn its bonus over and over
+        limits = Limits(decoder.most_tokens or np.inf, 1 if decoder.may_loop else np.inf)
+    frames = lengths.tolist()
+    return beam_search(scorers, frames, model.outputs, settings, encoded.device, pickers, limits)
 
 
 def _ctc_scorer(

@@ -29,6 +29,9 @@ class SearchSettings:
         0.0, "most tokens an encoder frame; 0 allows 1 and detects the end", minimum=0, maximum=10
     )
     minlenratio: float = setting(0.0, "fewest tokens an encoder frame", minimum=0, maximum=1)
+    language: str | None = setting(
+        None, "for Whisper: a code such as en, or auto to detect it; by default the model's own"
+    )
 
     def __post_init__(self) -> None:
         if 0 < self.maxlenratio < self.minlenratio:
@@ -46,8 +49,8 @@ def fit_to_model(settings: SearchSettings, model: ModelSettings) -> SearchSettin
                 "Pass --search beam or --search greedy."
             )
         return settings if model.ctc else replace(settings, ctc_weight=0.0)
-    if not model.ctc and settings.search != "beam":
-        raise UserError(f"--search {settings.search} needs a CTC head. Pass --search beam.")
+    if not model.ctc and settings.search == "rescore":
+        raise UserError("--search rescore needs a CTC head. Pass --search beam.")
     if not model.ctc:
         return replace(settings, ctc_weight=0.0)
     return settings if model.has_decoder else replace(settings, ctc_weight=1.0)

@@ -77,8 +77,13 @@ class SpelledWords:
     """
 
     def __init__(self, model: WordModel, spelling: Spelling) -> None:
-        self.model, self.known = model, vocabulary(model)
-        self.ahead = LookAhead(self.known, model.unigrams(), model.unknown, spelling)
+        unigrams = model.unigrams()
+        self.model, self.known = model, dict[str, int]()
+        for word, number in vocabulary(model).items():  # of those spelled alike, the likeliest
+            letters = spelling.letters(word)
+            if unigrams[number] > unigrams[self.known.setdefault(letters, number)]:
+                self.known[letters] = number
+        self.ahead = LookAhead(self.known, unigrams, model.unknown, spelling)
         self.letters = np.array([piece.lstrip(GAP) for piece in spelling.pieces], object)
         self.opens = np.array([piece.startswith(GAP) for piece in spelling.pieces])
         self.opening_costs = np.array([self.ahead.cost(letters) for letters in self.letters])

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -30,6 +29,7 @@ class ModelFile:
     hotwords: tuple[str, ...] = ()
     framing: Framing | None = None  # of the training clips, if that is known
     takes_normalised: bool = False  # imported without the CMVN that its features must have had
+    origin: dict[str, str | None] | None = None  # the name and revision of a published model
 
     @property
     def stride(self) -> float:
@@ -53,8 +53,10 @@ class ModelFile:
             "ngram": self.ngram and self.ngram.content(),
             "hotwords": list(self.hotwords),
             "takes_normalised": self.takes_normalised,
-            "framing": self.framing and asdict(self.framing),
+            "framing": self.framing and self.framing.record(),
         }
+        if self.origin:
+            content["origin"] = self.origin
         tensors.save(path, "model", content)
 
     @classmethod
@@ -74,6 +76,7 @@ class ModelFile:
             tuple(content["hotwords"]),
             optional_settings(path, Framing, content["framing"]),
             content["takes_normalised"],
+            content.get("origin"),
         )
 
 
@@ -82,8 +85,3 @@ def _digest(description: dict[str, Any], weights: dict[str, Any]) -> str:
     for tensor in weights.values():
         digest.update(tensors.raw_bytes(tensor))
     return digest.hexdigest()[:16]
-
-
-def load_model(path: str | os.PathLike[str]) -> HybridModel:
-    """The network in a model file, on the CPU and in evaluation mode."""
-    return ModelFile.load(Path(path)).model

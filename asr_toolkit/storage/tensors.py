@@ -108,11 +108,16 @@ class _HollowWeights(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
+def hollow[Network: nn.Module](build: Callable[[], Network]) -> Network:
+    """A network whose weights must all be assigned before it is used."""
+    with _HollowWeights():
+        return build()
+
+
 def network_with[Network: nn.Module](
     weights: Mapping[str, Tensor], build: Callable[[], Network]
 ) -> Network:
     """A network for evaluation that holds these very tensors, in their stored precision."""
-    with _HollowWeights():
-        network = build()
+    network = hollow(build)
     network.load_state_dict(weights, assign=True)
     return network.eval()

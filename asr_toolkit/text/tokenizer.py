@@ -4,11 +4,13 @@ import base64
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from asr_toolkit.errors import UserError, errors_of
 from asr_toolkit.files import read_json, write_json
+from asr_toolkit.text import byte_pairs
 from asr_toolkit.text.dictionary import (
     BLANK,
     EOS,
@@ -18,11 +20,13 @@ from asr_toolkit.text.dictionary import (
     read_dictionary,
     write_dictionary,
 )
-from asr_toolkit.text.normalize import TAG, split_words
+from asr_toolkit.text.normalize import TAG, normalize, split_words
+from asr_toolkit.text.normalize_settings import NormalizeSettings
 from asr_toolkit.text.settings import SUBWORDS, UNITS
 
 SPEC_VERSION = 1
 BARE = "bare"  # the unit of a dictionary that came without a record of how it was made
+BYTES = "bytes"  # Whisper's subwords, of which a character may take several
 RESERVED = frozenset({BLANK, EOS, SPACE})  # in a transcript, these are unknown words
 
 
@@ -91,6 +95,16 @@ class Tokenizer:
             text = text.replace(WORD_START, " ")
         return " ".join(split_words(text))
 
+    def stretches(self, ids: Sequence[int]) -> Iterator[tuple[int, int, bool]]:
+        """The shortest spans of `ids` that write whole characters, and if each opens a word."""
+        for place, number in enumerate(ids):
+            is_marked = self.tokens[number][0] == WORD_START and self.unit != "char"
+            yield place, place + 1, is_marked or self.unit == "word"
+
+    def comparable(self, text: str) -> str:
+        """The form in which what the model writes is matched with a transcript."""
+        return text
+
     @property
     def kind(self) -> str:
         """The unit, or for a bare dictionary the one that its tokens look like."""
@@ -145,6 +159,8 @@ class Tokenizer:
                     f"the tokenizer has format version {spec['version']}, and this release reads "
                     f"version {SPEC_VERSION}. Upgrade asr_toolkit."
                 )
+            if spec["unit"] == BYTES:
+                return BytePairs(spec["tokens"])
             if spec["unit"] not in (*UNITS, BARE):
                 raise ValueError(spec["unit"])
             return cls(spec["tokens"], spec["unit"], base64.b64decode(spec["subword_model"]))
@@ -218,3 +234,27 @@ class Tokenizer:
             return sentencepiece.SentencePieceProcessor(model_proto=self._subword_model)
         except RuntimeError:
             raise UserError("the subword model is damaged. Run `asrtk units` again.") from None
+
+
+class BytePairs(Tokenizer):
+    """It writes any text, in any case and with punctuation."""
+
+    def __init__(self, units: Sequence[str]) -> None:
+        super().__init__(units, BYTES)
+        self.pieces = [b"", *map(byte_pairs.bytes_of, units), b""]  # by id
+
+    def decode(self, ids: Iterable[int]) -> str:
+        written = b"".join(self.pieces[number] for number in ids)
+        return " ".join(split_words(written.decode(errors="replace")))
+
+    def stretches(self, ids: Sequence[int]) -> Iterator[tuple[int, int, bool]]:
+        pieces = [self.pieces[number] for number in ids]
+        starts = [n for n, piece in enumerate(pieces) if not (n and b"\x80" <= piece < b"\xc0")]
+        for first, end in pairwise([*starts, len(ids)]):
+            yield first, end, b"".join(pieces[first:end]).decode(errors="replace")[:1].isspace()
+
+    def comparable(self, text: str) -> str:
+        return normalize(text, NormalizeSettings("lower", "remove"))
+
+    def _split(self, text: str) -> list[str]:
+        return byte_pairs.split(spaced(text, "bpe"), self._ids)

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.models.parts import PublishedSettings
 from asr_toolkit.models.settings import ModelSettings, model_fields
 from asr_toolkit.options import flag, setting, values_of
+from asr_toolkit.published.repository import is_published, name_of
 from asr_toolkit.storage.header import ModelHeader
 from asr_toolkit.text.settings import SUBWORDS, UnitSettings
 
@@ -49,6 +51,17 @@ class Source:
         return "dec" in self.parts or "ctc" in self.parts
 
 
+def read_start(path: Path) -> ModelHeader:
+    """A model that training may start from."""
+    header = None if is_published(path) else ModelHeader.read(path)
+    if not header or isinstance(header.architecture.encoder, PublishedSettings):
+        raise UserError(
+            f"training can't start from {name_of(path)}: it takes a model file that `asrtk train` "
+            "or `asrtk import-espnet` made, and neither a folder nor a published model."
+        )
+    return header
+
+
 def read_sources(settings: StartSettings) -> tuple[Source, ...]:
     """In the order of loading: a later one's parts replace an earlier one's."""
     named = (
@@ -61,9 +74,7 @@ def read_sources(settings: StartSettings) -> tuple[Source, ...]:
         if mods != usual and not getattr(settings, option):
             logger.info(f"Note: {flag(option)}-mods has no effect without {flag(option)}.")
     return tuple(
-        Source(option, ModelHeader.read(path), tuple(parts))
-        for option, path, parts in named
-        if path
+        Source(option, read_start(path), tuple(parts)) for option, path, parts in named if path
     )
 
 

@@ -21,7 +21,9 @@ from asr_toolkit.text.tables import read_table
 from asr_toolkit.training.signals import STOP_SIGNALS
 
 # These need the network, root or a peer. test_manual.py checks the files and flags that they name.
-NOT_RUN = r"apt-get |for package |pip install |.*test/cluster/|\. /tmp/slurm|.*python tools/"
+NOT_RUN = (
+    r"apt-get |for package |pip install |.*test/cluster/|\. /tmp/slurm|.*python tools/|.* hf://"
+)
 # These need ESPnet's own files, so they only go through the parser.
 ONLY_PARSED = r"asrtk import-espnet |.*/deltafalse/"
 # What is added to a command, by the first pattern that fits.

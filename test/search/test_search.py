@@ -350,4 +350,6 @@ def test_the_search_follows_the_heads_that_a_model_has():
         expected = recognize(model, features, SearchSettings(ctc_weight=weight))
         assert recognize(model, features, SearchSettings()) == expected
     with pytest.raises(UserError, match="needs a CTC head"):
-        recognize(model, features, SearchSettings("greedy"))
+        recognize(model, features, SearchSettings("rescore"))
+    greedy = recognize(model, features, SearchSettings("greedy"))
+    assert greedy == recognize(model, features, SearchSettings(beam_size=1))

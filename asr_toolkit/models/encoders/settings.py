@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from asr_toolkit.errors import UserError
-from asr_toolkit.models.parts import EncoderSettings, register
+from asr_toolkit.models.parts import EncoderSettings, PublishedSettings, WhisperSettings, register
 from asr_toolkit.options import setting
 
 VGG_STRIDE = 4
@@ -118,3 +118,42 @@ class DeepSpeech2Settings(_Strided, _Residual):
         from asr_toolkit.models.encoders.deepspeech2 import DeepSpeech2
 
         return DeepSpeech2(inputs, self)
+
+
+@register("whisper")
+class WhisperEncoderSettings(WhisperSettings, EncoderSettings):
+    stride = 2
+
+    @property
+    def most_frames(self) -> int:
+        return self.window
+
+    @property
+    def least_frames(self) -> int:
+        return 0 if self.real_lengths else self.window
+
+    def build(self, inputs: int) -> Any:
+        from asr_toolkit.models.encoders.whisper import WhisperEncoder
+
+        return WhisperEncoder(self)
+
+
+@register("wav2vec2")
+class Wav2Vec2Settings(PublishedSettings, EncoderSettings):
+    @property
+    def stride(self) -> int:
+        return math.prod(self.config["conv_stride"])
+
+    @property
+    def reach(self) -> int:
+        """The samples that the convolutions take for one frame."""
+        kernels, strides = self.config["conv_kernel"], self.config["conv_stride"]
+        return 1 + sum((size - 1) * math.prod(strides[:n]) for n, size in enumerate(kernels))
+
+    def output_lengths(self, lengths: Any) -> Any:
+        return ((lengths - self.reach) // self.stride + 1) * (lengths >= self.reach)
+
+    def build(self, inputs: int) -> Any:
+        from asr_toolkit.models.encoders.wav2vec2 import Wav2Vec2
+
+        return Wav2Vec2(self)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from asr_toolkit.models.parts import FrontEndSettings, register
+from asr_toolkit.models.parts import FrontEndSettings, PublishedSettings, WhisperSettings, register
 from asr_toolkit.options import setting
 
 
@@ -20,3 +20,24 @@ class FbankSettings(FrontEndSettings):
         from asr_toolkit.models.frontends.fbank import Fbank
 
         return Fbank(inputs, self)
+
+
+@register("log_mel")
+class LogMelSettings(WhisperSettings, FrontEndSettings):
+    reads_audio = True
+    stride = 160
+
+    def build(self, inputs: int) -> Any:
+        from asr_toolkit.models.frontends.log_mel import LogMel
+
+        return LogMel(self)
+
+
+@register("waveform")
+class WaveformSettings(PublishedSettings, FrontEndSettings):
+    reads_audio = True
+
+    def build(self, inputs: int) -> Any:
+        from asr_toolkit.models.frontends.waveform import Waveform
+
+        return Waveform(self.config["do_normalize"])

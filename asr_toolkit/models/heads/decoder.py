@@ -14,6 +14,8 @@ class Decoder(nn.Module):
     """A subclass writes `start` and `step`, on a grid of utterances x hypotheses."""
 
     smoothing_target: Tensor  # (outputs,): the distribution that label smoothing mixes in
+    most_tokens: int | None = None  # that it can write, if it has a limit
+    may_loop: bool = False  # repeating itself costs it next to nothing, so the search guards that
 
     def __init__(self, outputs: int, settings: DecoderSettings) -> None:
         super().__init__()

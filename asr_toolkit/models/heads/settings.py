@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from asr_toolkit.models.parts import DecoderSettings, DropoutSettings, HeadSettings, register
+from asr_toolkit.errors import UserError, some_of
+from asr_toolkit.models.parts import (
+    DecoderSettings,
+    DropoutSettings,
+    HeadSettings,
+    WhisperSettings,
+    register,
+)
 from asr_toolkit.options import setting
 
 ATTENTION_TYPES = (
@@ -73,3 +80,27 @@ class TransducerSettings(CellSettings):
         from asr_toolkit.models.heads.transducer import Transducer
 
         return Transducer(inputs, outputs, self)
+
+
+@register("whisper")
+class WhisperDecoderSettings(WhisperSettings, DecoderSettings):
+    prompt_language: str = setting("auto", "the language that the prompt names; auto detects it")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.prompt_language not in ("auto", *(known := sorted(self.languages) or ["en"])):
+            raise UserError(
+                f"this model has no language {self.prompt_language}. --language takes auto, or a "
+                f"code: {some_of(known, 200)}."
+            )
+
+    @property
+    def languages(self) -> dict[str, int]:
+        """Each code's token. A model of English alone has none."""
+        named = self.config["generation"].get("lang_to_id") or {}
+        return {name.strip("<|>"): token for name, token in named.items()}
+
+    def build(self, inputs: int, outputs: int) -> Any:
+        from asr_toolkit.models.heads.whisper import WhisperDecoder
+
+        return WhisperDecoder(outputs, self)
