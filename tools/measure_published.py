@@ -12,6 +12,7 @@ import torch
 import transformers
 
 from asr_toolkit import Recognizer
+from asr_toolkit.published.repository import repository
 from asr_toolkit.scoring.alignment import align
 from asr_toolkit.scoring.rates import Counts
 from asr_toolkit.text.normalize import normalize
@@ -32,10 +33,15 @@ def read_clips(folder: Path) -> tuple[list[np.ndarray], list[str]]:
 
 
 def their_recognizer(name: str) -> Callable[[np.ndarray], str]:
-    processor = transformers.AutoProcessor.from_pretrained(name)
+    """From the very files that the toolkit reads, and those that transformers needs besides."""
+    source = repository(Path(f"hf://{name}"))
+    for file in ("preprocessor_config.json", "tokenizer_config.json", "vocab.json"):
+        source.file(file)
+    folder = source.file("model.safetensors").parent
+    processor = transformers.AutoProcessor.from_pretrained(folder)
     is_whisper = isinstance(processor, transformers.WhisperProcessor)
     kind = transformers.AutoModelForSpeechSeq2Seq if is_whisper else transformers.AutoModelForCTC
-    model = kind.from_pretrained(name, dtype=torch.float32)
+    model = kind.from_pretrained(folder, dtype=torch.float32)
 
     @torch.inference_mode()
     def text_of(clip: np.ndarray) -> str:
@@ -69,8 +75,9 @@ def main() -> None:
     parser.add_argument("name", help="such as openai/whisper-tiny")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--wer", action="store_true", help="error rates, of the beam search too")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth clip")
     arguments = parser.parse_args()
-    clips, truth = read_clips(arguments.folder)
+    clips, truth = (each[:: arguments.every] for each in read_clips(arguments.folder))
     references = truth if arguments.wer else None
 
     def ours(audio: list[np.ndarray], **settings: Any) -> Callable[[], list[str]]:

@@ -1,5 +1,7 @@
 """A published model's files, on the Hugging Face Hub or in a folder. No torch."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ from asr_toolkit.files import read_json
 from asr_toolkit.models.transformers_modules import from_extra
 
 _SCHEME = "hf:/"  # what a Path makes of hf://
+_PATIENCE = 30  # seconds
 
 
 def is_published(path: Path) -> bool:
@@ -39,15 +42,19 @@ class Folder:
 
 
 class Hub(Folder):
-    """Files are fetched as they are asked for, all of one commit, into huggingface_hub's cache."""
+    """Files are fetched as they are asked for, all of one commit, into huggingface_hub's cache.
+
+    What is there is used without asking, so a name stays the model that it was, also offline.
+    """
 
     def __init__(self, path: Path) -> None:
         self._name, _, revision = str(path).removeprefix(_SCHEME).partition("@")
-        self._hub, self._errors = map(from_extra, ("huggingface_hub", "huggingface_hub.errors"))
-        self._revision = revision or None
-        # Without a network, this gives the commit that the cache has.
-        self._path = self._fetch("config.json").parent
-        self._revision = self._path.name
+        self._hub, self._revision = from_extra("huggingface_hub"), revision or "main"
+        with self._explained("config.json"):
+            from_extra("huggingface_hub.utils").validate_repo_id(self._name)
+        cached = self._hub.try_to_load_from_cache(self._name, "config.json", None, self._revision)
+        config = Path(cached) if isinstance(cached, str) else self._fetch("config.json")
+        self._path, self._revision = config.parent, config.parent.name
         self.origin = {"name": f"hf://{self._name}", "revision": self._revision}
 
     def file(self, *names: str) -> Path:
@@ -55,27 +62,38 @@ class Hub(Folder):
         return super().file(*names) if is_cached else self._fetch(*names)
 
     def _fetch(self, *names: str) -> Path:
-        errors, wanted = self._errors, " or ".join(names)
-        problem = f"it has no {wanted}, so it isn't a recognizer in transformers' layout."
-        for name in names:
-            try:
+        with self._explained(wanted := " or ".join(names)):
+            # Unlike a download, this fails at once without a network.
+            info = self._hub.model_info(self._name, revision=self._revision, timeout=_PATIENCE)
+            listed = {each.rfilename for each in info.siblings}
+            for name in filter(listed.__contains__, names):
                 return Path(self._hub.hf_hub_download(self._name, name, revision=self._revision))
-            except errors.RemoteEntryNotFoundError:
-                continue
-            except errors.RevisionNotFoundError:
-                raise UserError(f"it has no revision {self._revision}.") from None
-            except (errors.RepositoryNotFoundError, errors.HFValidationError):
-                raise UserError(
-                    "the Hugging Face Hub has no such model. Write hf://OWNER/NAME, and for a "
-                    "private or gated one, run `hf auth login`."
-                ) from None
-            except (errors.LocalEntryNotFoundError, errors.HTTPError) as error:
-                cause = " ".join(str(error.__cause__ or error).split())
-                problem = (
-                    f"{wanted} isn't in the cache, and the Hugging Face Hub didn't give it "
-                    f"({cause:.120}). Check the name and the network, or give a folder."
-                )
-        raise UserError(problem)
+        raise UserError(f"it has no {wanted}, so it isn't a recognizer in transformers' layout.")
+
+    @contextmanager
+    def _explained(self, wanted: str) -> Iterator[None]:
+        errors = from_extra("huggingface_hub.errors")
+        try:
+            yield
+        except errors.RevisionNotFoundError:
+            raise UserError(f"it has no revision {self._revision}.") from None
+        except (errors.RepositoryNotFoundError, errors.HFValidationError):
+            raise UserError(
+                "the Hugging Face Hub has no such model. Write hf://OWNER/NAME, and for a private "
+                "or gated one, run `hf auth login`."
+            ) from None
+        # An overflow is of too long a timeout, in one of the HF_HUB_* variables.
+        except (
+            errors.HTTPError,
+            errors.EntryNotFoundError,
+            ConnectionError,
+            OverflowError,
+        ) as error:
+            cause = " ".join(str(error).split())
+            raise UserError(
+                f"{wanted} isn't in the cache, and the Hugging Face Hub didn't give it "
+                f"({cause:.120}). Check the name and the network, or give a folder."
+            ) from None
 
 
 def repository(path: Path) -> Folder:

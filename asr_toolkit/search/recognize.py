@@ -12,7 +12,7 @@ from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.search.beam import Hypothesis, Limits, beam_search
 from asr_toolkit.search.ctc_prefix import CtcPrefixScorer
 from asr_toolkit.search.fusion import NO_FUSION, Fusion
-from asr_toolkit.search.loops import without_loops
+from asr_toolkit.search.inventions import without_inventions
 from asr_toolkit.search.scorers import HeadScorer, Scorer
 from asr_toolkit.search.settings import SearchSettings, fit_to_model
 from asr_toolkit.search.transducer import transducer_search
@@ -34,8 +34,9 @@ def search_encoded(
         settings, fusion = replace(settings, beam_size=1), NO_FUSION
     method = _rescore if settings.search == "rescore" and model.decoder else _joint
     found = method(model, encoded, lengths, settings, fusion)
-    if model.decoder and model.decoder.may_loop:
-        return [list(map(without_loops, hypotheses)) for hypotheses in found]
+    if model.decoder and model.decoder.may_invent:
+        rows = zip(encoded.split(1), lengths.split(1), found, strict=True)
+        return [without_inventions(model.decoder, *row) for row in rows]
     return found
 
 
@@ -55,7 +56,7 @@ def _joint(
     scorers += replace(fusion, hotwords=None).scorers(settings, len(encoded), encoded.device)
     limits = Limits()
     if decoder := model.decoder:  # in a loop, a phrase would earn its bonus over and over
-        limits = Limits(decoder.most_tokens or np.inf, 1 if decoder.may_loop else np.inf)
+        limits = Limits(decoder.most_tokens or np.inf, 1 if decoder.may_invent else np.inf)
     frames = lengths.tolist()
     return beam_search(scorers, frames, model.outputs, settings, encoded.device, pickers, limits)
 

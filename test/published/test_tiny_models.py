@@ -46,7 +46,7 @@ from asr_toolkit.published.loading import open_model
 from asr_toolkit.search.beam import Hypothesis
 from asr_toolkit.search.fusion import NO_FUSION
 from asr_toolkit.search.hotwords import Hotwords
-from asr_toolkit.search.loops import without_loops
+from asr_toolkit.search.inventions import without_loops
 from asr_toolkit.search.recognize import search_encoded
 from asr_toolkit.search.settings import SearchSettings
 from asr_toolkit.search.spelling import Spelling
@@ -307,6 +307,14 @@ def test_silence_noise_and_tones_give_no_text(kind):
     assert [result.text for result in Recognizer.load(kind).transcribe(sounds, RATE)] == [""] * 5
 
 
+def test_doubtful_text_is_dropped_if_whisper_says_that_there_is_no_speech(monkeypatch):
+    recognizer = Recognizer.load("whisper")
+    for chance, has_text in ((0.5, True), (0.7, False)):
+        monkeypatch.setattr(recognizer.model.decoder, "no_speech", Mock(return_value=chance))
+        result = recognizer.transcribe("clip.wav")
+        assert bool(result.text) == bool(result.words) == has_text
+
+
 def test_a_loop_is_cut_and_counted_within_the_decoders_positions(caplog):
     save_whisper(Path("model"), positions=60)
     recognizer = Recognizer.load("model")
@@ -314,7 +322,7 @@ def test_a_loop_is_cut_and_counted_within_the_decoders_positions(caplog):
     suppressed.fill_(True)[:, byte_tokenizer().token_to_id("Ġone") + 1] = False
     assert recognizer.transcribe("clip.wav").text == "one"
     assert "clip.wav: 1 hypotheses repeated themselves, and were cut" in caplog.text
-    recognizer.model.decoder.may_loop = False
+    recognizer.model.decoder.may_invent = False
     assert recognizer.transcribe("clip.wav").text.split() == ["one"] * 56
 
 
@@ -486,8 +494,11 @@ def test_what_the_hub_does_not_give_gets_one_line(offline, monkeypatch):
     for error, message in {
         hub.errors.RepositoryNotFoundError: "no such model",
         hub.errors.RevisionNotFoundError: "no revision v2",
-        hub.errors.RemoteEntryNotFoundError: "has no config.json",
+        hub.errors.HfHubHTTPError: "didn't give it",
     }.items():
-        monkeypatch.setattr(hub, "hf_hub_download", Mock(side_effect=error("", response=response)))
+        monkeypatch.setattr(hub, "model_info", Mock(side_effect=error("", response=response)))
         with pytest.raises(UserError, match=message):
             load_model("hf://own/other@v2")
+    monkeypatch.setattr(hub, "model_info", Mock(return_value=Mock(siblings=[])))
+    with pytest.raises(UserError, match=r"has no config\.json"):
+        load_model("hf://own/other")

@@ -101,7 +101,7 @@ def test_a_config_replaces_the_recipes_own_and_flags_override_it():
         ("--backend chainer", "Chainer"),
         ("--lm-config missing.yaml", "no such file"),
         ("--lm-layr 2", "Did you mean --lm-layer?"),
-        ("--mtlalpha 0 --search greedy", "needs a CTC head"),
+        ("--mtlalpha 0 --search rescore", "needs a CTC head"),
         ("--lm-outdir x", "set by the recipe"),
         ("--lm-text missing.txt", "no such file"),
         ("--init conf/train.yaml", "not an asr_toolkit model"),

@@ -15,7 +15,7 @@ class Decoder(nn.Module):
 
     smoothing_target: Tensor  # (outputs,): the distribution that label smoothing mixes in
     most_tokens: int | None = None  # that it can write, if it has a limit
-    may_loop: bool = False  # repeating itself costs it next to nothing, so the search guards that
+    may_invent: bool = False  # loops, or text on other sounds, which the search then takes out
 
     def __init__(self, outputs: int, settings: DecoderSettings) -> None:
         super().__init__()
@@ -36,6 +36,10 @@ class Decoder(nn.Module):
     def reorder(self, state: Any, rows: Tensor) -> Any:
         """The state of these utterances alone. This serves tensors that have a row for each."""
         return tuple(part[rows] for part in state)
+
+    def no_speech(self, encoded: Tensor, lengths: Tensor) -> Tensor:
+        """If it `may_invent`: for each utterance, the probability that nothing is said."""
+        raise NotImplementedError
 
     def forward(
         self, encoded: Tensor, lengths: Tensor, labels: Tensor, use_own_guess: Tensor | None = None

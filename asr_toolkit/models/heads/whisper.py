@@ -16,7 +16,6 @@ from asr_toolkit.models.heads.settings import WhisperDecoderSettings
 from asr_toolkit.models.transformers_modules import build_module
 
 _BLANK_LOGIT = -100.0  # far below any of its own, and finite for label smoothing
-_NO_SPEECH = 0.6  # the probability of Whisper's token for that, above which it writes nothing
 
 Pairs = list[tuple[Tensor, Tensor]]  # each layer's keys and values
 
@@ -25,11 +24,10 @@ class _State(NamedTuple):
     memory: Pairs  # of the encoder's frames: (utterances, heads, frames, width)
     real: Tensor  # (utterances, 1, 1, frames): those that may be attended to
     past: Pairs  # of the tokens so far: (utterances, beam, heads, tokens, width)
-    no_speech: Tensor  # (utterances,)
 
 
 class WhisperDecoder(Decoder):
-    is_published = may_loop = True
+    is_published = may_invent = True
     suppressed: Tensor  # (2, outputs): what a search may not write first, and later
 
     def __init__(self, outputs: int, settings: WhisperDecoderSettings) -> None:
@@ -72,17 +70,13 @@ class WhisperDecoder(Decoder):
 
     def start(self, encoded: Tensor, lengths: Tensor, beam: int) -> _State:
         """After all of the prompt but its last token, for which our start stands."""
-        memory = [_keys_and_values(layer.encoder_attn, encoded) for layer in self.network.layers]
-        real = ~padding_mask(lengths, encoded.size(1), encoded.device)[:, None, None]
-        first = torch.full((len(encoded), 1, 1), self._first, device=encoded.device)
-        state = _State(memory, real | (not self.settings.real_lengths), [], first)
-        hidden, past, _ = self._read(state, first)
-        logits = F.linear(hidden[:, 0, 0].detach(), self.network.embed_tokens.weight.detach())
-        no_speech = logits.float().softmax(1)[:, self._last - 1]
-        state = state._replace(past=past, no_speech=no_speech)
+        state, logits = self._opening(encoded, lengths)
+        past = state.past
         if languages := self.settings.languages:
             named = languages.get(self.settings.prompt_language)
-            choices = first.new_tensor([named] if named else [*languages.values()])
+            choices = torch.tensor(
+                [named] if named else [*languages.values()], device=logits.device
+            )
             task = self.settings.config["generation"]["task_to_id"]["transcribe"]
             prompt = F.pad(choices[logits[:, choices].argmax(1)][:, None, None], (0, 1), value=task)
             past = self._read(state, prompt)[1]
@@ -106,7 +100,20 @@ class WhisperDecoder(Decoder):
         memory, past = (
             [(k[rows], v[rows]) for k, v in part] for part in (state.memory, state.past)
         )
-        return _State(memory, state.real[rows], past, state.no_speech[rows])
+        return _State(memory, state.real[rows], past)
+
+    def no_speech(self, encoded: Tensor, lengths: Tensor) -> Tensor:
+        """The token for that comes just before the one for no timestamps."""
+        return self._opening(encoded, lengths)[1].float().softmax(1)[:, self._last - 1]
+
+    def _opening(self, encoded: Tensor, lengths: Tensor) -> tuple[_State, Tensor]:
+        """The state after the prompt's first token, and the logits of all of Whisper's own ids."""
+        memory = [_keys_and_values(layer.encoder_attn, encoded) for layer in self.network.layers]
+        real = ~padding_mask(lengths, encoded.size(1), encoded.device)[:, None, None]
+        state = _State(memory, real | (not self.settings.real_lengths), [])
+        hidden, past, _ = self._read(state, real.new_ones(len(real), 1, 1) * self._first)
+        logits = F.linear(hidden[:, 0, 0], self.network.embed_tokens.weight)
+        return state._replace(past=past), logits
 
     def _own_ids(self, tokens: Tensor) -> Tensor:
         return (tokens - 1).clamp(min=0).masked_fill(tokens == self.eos, self._last)
