@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asr_toolkit.features.framing import joined
+from asr_toolkit.features.speech import runs
 from asr_toolkit.inference.results import Word
 from asr_toolkit.inference.segmenter import Piece
 from asr_toolkit.inference.token_marks import TokenMarks
@@ -15,6 +17,7 @@ from asr_toolkit.text.tokenizer import Tokenizer
 
 _REACH = 0.4  # seconds that a word may extend to each side of its tokens
 _EDGE = 0.1  # seconds of sound that take in the marks from the quiet beside them
+_PAUSE = 0.2  # seconds: a shorter quiet may lie within a word
 
 
 class Spelling(NamedTuple):
@@ -56,15 +59,23 @@ def timed_words(
     encoder_frames = np.arange(math.ceil(len(piece.sound) / stride) + 1)
     edges = np.minimum(encoder_frames * stride, len(piece.sound))
     cores = [(marks.starts[word.first], marks.ends[word.end - 1]) for word in words]
-    on_sound = _drawn_in(
-        np.interp(cores, encoder_frames, edges), piece.sound, _EDGE / frame_seconds
-    )
+    frames = np.interp(cores, encoder_frames, edges)
+    if marks.hold_pauses:
+        speech = np.array(joined(runs(piece.sound), _PAUSE / frame_seconds))
+        frames = np.array([_without_pauses(span, speech) for span in frames])
+    on_sound = _drawn_in(frames, piece.sound, _EDGE / frame_seconds)
     spans = _widened(on_sound, piece.sound, _REACH / frame_seconds)
     times = np.round((piece.first + spans) * frame_seconds, 3).tolist()
     return [
         Word(word, start, stop, round(math.exp(marks.log_probs[first:end].min()), 4), piece.channel)
         for (word, first, end), (start, stop) in zip(words, times, strict=True)
     ]
+
+
+def _without_pauses(span: np.ndarray, speech: np.ndarray) -> np.ndarray:
+    """The longest part of a span that lies in one of these, (stretches, 2), if any does."""
+    parts = speech.clip(*span)
+    return parts[lengths.argmax()] if (lengths := np.diff(parts)).any() else span
 
 
 def _drawn_in(frames: np.ndarray, sound: np.ndarray, edge: float) -> np.ndarray:

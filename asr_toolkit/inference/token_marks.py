@@ -1,7 +1,7 @@
 """Where each token of a known sequence lies and how likely it is, for every kind of model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ class TokenMarks:
     starts: np.ndarray
     ends: np.ndarray
     log_probs: np.ndarray
+    hold_pauses: bool = False  # each lasts until the next starts
 
 
 def ctc_scores(model: HybridModel, encoded: Tensor, wildcard: int | None) -> np.ndarray:
@@ -54,7 +55,7 @@ def mark_tokens(
         if model.transducer and not heads:
             heads.append(_by_transducer(model, own, tokens))
         log_probs = np.mean([head.log_probs for head in heads], axis=0)
-        results.append(TokenMarks(heads[0].starts, heads[0].ends, log_probs))
+        results.append(replace(heads[0], log_probs=log_probs))
     return results
 
 
@@ -77,6 +78,9 @@ def _by_attention(
     results = []
     for number, (tokens, length) in enumerate(zip(rows, lengths.tolist(), strict=True)):
         count = len(tokens)
+        if weights is not None and model.decoder.attends_throughout:
+            results.append(_spans(weights[number, : count + 1, :length], log_probs[number, :count]))
+            continue
         if weights is None:
             frames = np.arange(count) * length // max(1, count)
         else:
@@ -85,6 +89,13 @@ def _by_attention(
             )
         results.append(_at_frames(frames, log_probs[number, :count]))
     return results
+
+
+def _spans(weights: np.ndarray, log_probs: np.ndarray) -> TokenMarks:
+    """The best way to give every frame to a token or the end, under (tokens + 1, frames)."""
+    changes = emission_frames(weights.T, np.zeros((weights.shape[1], len(log_probs))))
+    bounds = _at_frames(np.append(0, changes), log_probs).starts
+    return TokenMarks(bounds[:-1], bounds[1:], log_probs, hold_pauses=True)
 
 
 def _by_transducer(model: HybridModel, encoded: Tensor, tokens: Sequence[int]) -> TokenMarks:

@@ -34,9 +34,10 @@ from asr_toolkit.cli import main
 from asr_toolkit.errors import UserError
 from asr_toolkit.features.framing import Framing
 from asr_toolkit.features.settings import FeatureSettings
-from asr_toolkit.inference.segmenter import Segmenter
+from asr_toolkit.inference.segmenter import Piece, Segmenter
 from asr_toolkit.inference.settings import SegmentSettings
-from asr_toolkit.inference.timestamps import spellings
+from asr_toolkit.inference.timestamps import spellings, timed_words
+from asr_toolkit.inference.token_marks import mark_tokens
 from asr_toolkit.models.batch import Batch, pad
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.models.initialization import initialize
@@ -347,6 +348,17 @@ def test_words_have_times_in_order(kind):
     times = [time for word in result.words for time in (word.start, word.end)]
     assert times == sorted(times) and 0 <= times[0] < times[-1] <= result.duration
     assert "".join(word.word for word in result.words) == result.text.replace(" ", "")
+
+
+def test_whispers_words_span_the_frames_that_they_attend_to_without_the_pauses(tokenizer):
+    model, ids = load_model("whisper"), [byte_tokenizer().token_to_id("Ġone") + 1] * 3
+    attended = torch.eye(4).repeat_interleave(torch.tensor([20, 50, 20, 10]), 1)
+    model.decoder.forward = Mock(return_value=(torch.zeros(1, 4, model.outputs), [attended[None]]))
+    (marks,) = mark_tokens(model, torch.zeros(1, 100, 16), torch.tensor([100]), [ids])
+    sound = np.repeat([True, False, True, False], [44, 66, 70, 20])
+    words = timed_words(spellings(ids, tokenizer), marks, Piece(0, 0.01, sound, sound), 2)
+    times = [time for word in words for time in (word.start, word.end)]
+    assert times == pytest.approx([0, 0.44, 1.1, 1.4, 1.4, 1.8], abs=0.03)
 
 
 # Tokens of bytes

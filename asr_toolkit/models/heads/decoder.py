@@ -15,6 +15,7 @@ class Decoder(nn.Module):
 
     smoothing_target: Tensor  # (outputs,): the distribution that label smoothing mixes in
     most_tokens: int | None = None  # that it can write, if it has a limit
+    attends_throughout: bool = False  # to all of a token's sound, and not to one moment of it
     may_invent: bool = False  # loops, or text on other sounds, which the search then takes out
 
     def __init__(self, outputs: int, settings: DecoderSettings) -> None:

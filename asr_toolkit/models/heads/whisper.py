@@ -27,7 +27,7 @@ class _State(NamedTuple):
 
 
 class WhisperDecoder(Decoder):
-    is_published = may_invent = True
+    is_published = attends_throughout = may_invent = True
     suppressed: Tensor  # (2, outputs): what a search may not write first, and later
 
     def __init__(self, outputs: int, settings: WhisperDecoderSettings) -> None:
