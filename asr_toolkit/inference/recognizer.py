@@ -154,7 +154,7 @@ def _decode(searcher: Searcher, batch: Batch) -> Iterator[_Decoded]:
     """Search each piece, and time the words of its best hypothesis."""
     model, tokenizer, found = searcher.model, searcher.tokenizer, searcher.search(batch)
     best = [nbest[0].tokens for nbest in found]
-    marked = mark_tokens(model, batch.encoded, batch.lengths, best)
+    marked = mark_tokens(model, batch.encoded, batch.lengths, best, own_text=True)
     for piece, nbest, tokens, marks in zip(batch.pieces, found, best, marked, strict=True):
         words = timed_words(spellings(tokens, tokenizer), marks, piece, searcher.model_file.stride)
         yield _Decoded(Segment(tokenizer.decode(tokens), *piece.span, words), nbest)

@@ -41,9 +41,13 @@ def mark_tokens(
     lengths: Tensor,
     rows: Sequence[Sequence[int]],
     wildcard: int | None = None,
+    own_text: bool = False,
 ) -> list[TokenMarks]:
-    """Times are CTC's if it can spell the tokens. Log probabilities are the mean over the heads."""
-    attended = _by_attention(model, encoded, lengths, rows) if model.decoder else None
+    """Times are CTC's if it can spell the tokens. Log probabilities are the mean over the heads.
+
+    Spans of attention need the model's `own_text`, whose punctuation takes up the pauses.
+    """
+    attended = _by_attention(model, encoded, lengths, rows, own_text) if model.decoder else None
     results = []
     for number, (tokens, length) in enumerate(zip(rows, lengths.tolist(), strict=True)):
         heads, own = [], encoded[number, :length]
@@ -67,7 +71,11 @@ def _by_ctc(log_probs: np.ndarray, tokens: Sequence[int]) -> TokenMarks:
 
 
 def _by_attention(
-    model: HybridModel, encoded: Tensor, lengths: Tensor, rows: Sequence[Sequence[int]]
+    model: HybridModel,
+    encoded: Tensor,
+    lengths: Tensor,
+    rows: Sequence[Sequence[int]],
+    own_text: bool,
 ) -> list[TokenMarks]:
     """The frames, in order, that the tokens attend to most. With no attention, even steps."""
     assert model.decoder is not None
@@ -78,7 +86,7 @@ def _by_attention(
     results = []
     for number, (tokens, length) in enumerate(zip(rows, lengths.tolist(), strict=True)):
         count = len(tokens)
-        if weights is not None and model.decoder.attends_throughout:
+        if weights is not None and own_text and model.decoder.attends_throughout:
             results.append(_spans(weights[number, : count + 1, :length], log_probs[number, :count]))
             continue
         if weights is None:

@@ -354,7 +354,9 @@ def test_whispers_words_span_the_frames_that_they_attend_to_without_the_pauses(t
     model, ids = load_model("whisper"), [byte_tokenizer().token_to_id("Ġone") + 1] * 3
     attended = torch.eye(4).repeat_interleave(torch.tensor([20, 50, 20, 10]), 1)
     model.decoder.forward = Mock(return_value=(torch.zeros(1, 4, model.outputs), [attended[None]]))
-    (marks,) = mark_tokens(model, torch.zeros(1, 100, 16), torch.tensor([100]), [ids])
+    (marks,) = mark_tokens(
+        model, torch.zeros(1, 100, 16), torch.tensor([100]), [ids], own_text=True
+    )
     sound = np.repeat([True, False, True, False], [44, 66, 70, 20])
     words = timed_words(spellings(ids, tokenizer), marks, Piece(0, 0.01, sound, sound), 2)
     times = [time for word in words for time in (word.start, word.end)]
