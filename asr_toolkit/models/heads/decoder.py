@@ -14,6 +14,9 @@ class Decoder(nn.Module):
     """A subclass writes `start` and `step`, on a grid of utterances x hypotheses."""
 
     smoothing_target: Tensor  # (outputs,): the distribution that label smoothing mixes in
+    most_tokens: int | None = None  # that it can write, if it has a limit
+    attends_throughout: bool = False  # to all of a token's sound, and not to one moment of it
+    may_invent: bool = False  # loops, or text on other sounds, which the search then takes out
 
     def __init__(self, outputs: int, settings: DecoderSettings) -> None:
         super().__init__()
@@ -34,6 +37,10 @@ class Decoder(nn.Module):
     def reorder(self, state: Any, rows: Tensor) -> Any:
         """The state of these utterances alone. This serves tensors that have a row for each."""
         return tuple(part[rows] for part in state)
+
+    def no_speech(self, encoded: Tensor, lengths: Tensor) -> Tensor:
+        """If it `may_invent`: for each utterance, the probability that nothing is said."""
+        raise NotImplementedError
 
     def forward(
         self, encoded: Tensor, lengths: Tensor, labels: Tensor, use_own_guess: Tensor | None = None
