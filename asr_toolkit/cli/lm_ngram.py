@@ -38,9 +38,8 @@ def main(argv: Sequence[str]) -> None:
     texts = [Text(path, form) for path in arguments.texts]
     for text in texts:
         text.file.stat()  # before minutes go to reading the others
-    if out.is_dir() or (
-        out.exists() and ".arpa" not in out.suffixes
-    ):  # a text, if OUT is forgotten
+    # If OUT is forgotten, the last text would be taken for it.
+    if out.is_dir() or (out.exists() and ".arpa" not in out.suffixes):
         raise UserError(f"{out} is there already. The last argument names the .arpa to write.")
     try:
         _write_model(texts, settings, out)

@@ -1,10 +1,9 @@
 """How much quiet a model is used to, and speech trimmed to that."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -40,10 +39,6 @@ class Framing:
     untrimmed: int = 0  # a clip up to this long keeps all of its quiet
     spare: int = 0  # so much beyond the margin stays too, for a model of clips that weren't trimmed
     any_clip: bool = False  # it is used to all audio, so a piece holds as much as fits, as it is
-
-    def record(self) -> dict[str, Any]:
-        """Only a published model has the last key, so earlier releases read the others' files."""
-        return {name: value for name, value in asdict(self).items() if value or name != "any_clip"}
 
     @classmethod
     def measure(cls, clips: Sequence[np.ndarray], settings: FeatureSettings) -> "Framing":

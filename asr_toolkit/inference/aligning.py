@@ -29,9 +29,8 @@ MARGIN = 0.3  # seconds of quiet that a line may keep at each end
 POOR_FIT = 0.2  # the mean confidence below which a line is reported
 # Without a CTC head, the costs of a word's token where the search heard another, or none.
 _SUBSTITUTION, _INSERTION = -3.0, -6.5
-_ROOM = (
-    4  # frames a heard token: with Whisper's 50,000 outputs, a row for each real one is too much
-)
+# Frames a heard token: with Whisper's 50,000 outputs, a row for each real one is too much.
+_ROOM = 4
 
 Timed = dict[Spelling, tuple[Word, Piece]]  # each spoken word, and where it was found
 

@@ -53,4 +53,4 @@ def _model(content: dict[str, Any]) -> dict[str, Any]:
     if not content.setdefault("framing", None) and features and usual:
         content["framing"] = vars(Framing.guess(usual, settings_from(FeatureSettings, features)))
     hotwords = content["hotwords"].splitlines()
-    return content | {"weights": _recognizer_weights(weights), "hotwords": hotwords}
+    return content | {"weights": _recognizer_weights(weights), "hotwords": hotwords, "origin": None}

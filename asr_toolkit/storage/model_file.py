@@ -53,10 +53,9 @@ class ModelFile:
             "ngram": self.ngram and self.ngram.content(),
             "hotwords": list(self.hotwords),
             "takes_normalised": self.takes_normalised,
-            "framing": self.framing and self.framing.record(),
+            "framing": self.framing and asdict(self.framing),
+            "origin": self.origin,
         }
-        if self.origin:
-            content["origin"] = self.origin
         tensors.save(path, "model", content)
 
     @classmethod
@@ -76,7 +75,7 @@ class ModelFile:
             tuple(content["hotwords"]),
             optional_settings(path, Framing, content["framing"]),
             content["takes_normalised"],
-            content.get("origin"),
+            content["origin"],
         )
 
 
