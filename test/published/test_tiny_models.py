@@ -233,7 +233,7 @@ def test_the_prompt_is_kept_in_the_model_file_for_search_and_training():
     assert prompts[:4] == in_training == [end + 1, end + 4, end + 6, end + 8]
 
 
-def test_other_models_gain_no_keys_and_import_no_transformers():
+def test_other_models_gain_no_settings_and_import_no_transformers():
     features = FeatureSettings(n_mels=10)
     own = ModelFile(tiny_model(), Tokenizer(TOKENS), features, framing=Framing.guess(0, features))
     own.save(Path("own"))
@@ -242,9 +242,10 @@ def test_other_models_gain_no_keys_and_import_no_transformers():
         "assert not {'transformers', 'huggingface_hub', 'regex'} & {*sys.modules}"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
-    content = json.dumps(container.read(Path("packed"), "model"))
-    for key in ("origin", "language", "published", "real_lengths", "any_clip"):
-        assert key not in content
+    content = container.read(Path("packed"), "model")
+    assert (content["origin"], content["framing"]["any_clip"]) == (None, False)
+    for key in ("language", "published", "real_lengths"):
+        assert key not in json.dumps(content)
 
 
 @pytest.mark.parametrize("start", ["hf://a/b", "whisper", "model.asr"])
