@@ -207,11 +207,12 @@ def test_two_machines_of_two_workers_equal_one_worker(uneven, out, starter):
 @slow
 def test_workers_on_one_machine_listen_on_loopback_alone(dump, out):
     fault = """
+from pathlib import Path
 def list_listeners(iteration):
     links = [f"/proc/self/fd/{fd}" for fd in os.listdir("/proc/self/fd")]
-    mine = {os.readlink(link) for link in links if os.path.islink(link)}
+    mine = {os.path.basename(os.path.realpath(link)) for link in links}  # some close meanwhile
     for table in ("tcp", "tcp6"):
-        for row in map(str.split, open(f"/proc/self/net/{table}").readlines()[1:]):
+        for row in map(str.split, Path(f"/proc/self/net/{table}").read_text().splitlines()[1:]):
             if row[3] == "0A" and f"socket:[{row[9]}]" in mine:
                 os.write(1, f"listening={row[1].partition(':')[0]}\\n".encode())
 before_update(list_listeners)
