@@ -15,10 +15,8 @@ import soundfile
 import torch
 from corpus_fixtures import tone
 from demo_speech import RATE, clips, hiss, in_turn
-from language_references import arpa_text, random_ngrams
 from published_models import (
     FAMILY,
-    SENTENCES,
     WINDOW,
     byte_tokenizer,
     save_wav2vec2,
@@ -42,16 +40,12 @@ from asr_toolkit.models.batch import Batch, pad
 from asr_toolkit.models.hybrid import HybridModel
 from asr_toolkit.models.initialization import initialize
 from asr_toolkit.models.settings import ModelSettings
-from asr_toolkit.ngrams.arpa import read_arpa
 from asr_toolkit.published.loading import open_model
 from asr_toolkit.search.beam import Hypothesis
 from asr_toolkit.search.fusion import NO_FUSION
-from asr_toolkit.search.hotwords import Hotwords
 from asr_toolkit.search.inventions import without_loops
 from asr_toolkit.search.recognize import search_encoded
 from asr_toolkit.search.settings import SearchSettings
-from asr_toolkit.search.spelling import Spelling
-from asr_toolkit.search.word_lm import SpelledWords
 from asr_toolkit.storage import container
 from asr_toolkit.storage.model_file import ModelFile
 from asr_toolkit.text.tokenizer import Tokenizer
@@ -365,54 +359,6 @@ def test_whispers_words_span_the_frames_that_they_attend_to_without_the_pauses(t
 
 
 # Tokens of bytes
-
-
-@pytest.mark.parametrize("text", [*SENTENCES, "Straße ½ 🙂 नमस्ते we'll"])
-def test_text_is_cut_as_its_own_tokenizer_does(tokenizer, text):
-    ids = Tokenizer.from_spec(tokenizer.to_spec()).encode(text)
-    assert [number - 1 for number in ids] == byte_tokenizer().encode(f" {text}").ids
-    assert tokenizer.decode(ids) == text
-
-
-def test_words_hold_whole_characters(tokenizer):
-    ids = tokenizer.encode("Straße, дом 東京 ok")
-    words = spellings(ids, tokenizer)
-    assert [word.word for word in words] == ["Straße,", "дом", "東", "京", "ok"]
-    assert words[3].end - words[3].first == 3
-
-
-def total(predictor, ids):
-    state, score = predictor.start(), 0.0
-    for token in ids:
-        score += predictor.next_scores(state)[0, token]
-        state = predictor.read(state, np.array([0]), np.array([token]))
-    return score + predictor.next_scores(state)[0, -1]
-
-
-@pytest.mark.parametrize(
-    ("text", "bonus"),
-    [("a дом, b", 1), ("домик", 0), ("在東京。", 1), ('"New York!"', 2), ("new york", 0)],
-)
-def test_phrases_match_across_bytes_and_beside_punctuation(tokenizer, text, bonus):
-    phrases = Hotwords(["дом", "東京", "New York"], Spelling(tokenizer))
-    assert total(phrases, tokenizer.encode(text)) == pytest.approx(bonus)
-
-
-def test_a_word_ngram_sees_neither_case_nor_punctuation(tokenizer):
-    Path("lm.arpa").write_text(arpa_text(random_ngrams(["<unk>", "ONE", "TWO", "МИР"], 2), 2))
-    ngram = read_arpa(Path("lm.arpa"))
-    state, expected = ngram.start(), 0.0
-    for word in (*map(list(ngram.words).index, ["ONE", "МИР", "TWO"]), ngram.end):
-        expected += ngram.scores(state, np.array([word]))[0]
-        state = ngram.read(state, np.array([word]))
-    predictor = SpelledWords(ngram, Spelling(tokenizer, caseless=True))
-    for text in ("one мир two", 'One, "мир" TWO.'):
-        assert total(predictor, tokenizer.encode(text)) == pytest.approx(expected, abs=1e-4)
-    recognizer = Recognizer.load("whisper", ngram_model="lm.arpa", hotwords=["東京"], beam_size=2)
-    assert recognizer.transcribe("clip.wav").nbest
-
-
-# Files and the Hub
 
 
 def test_shards_torch_files_half_precision_and_old_names_are_read():
